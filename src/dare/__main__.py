@@ -1,0 +1,3 @@
+from dare.cli.main import main
+
+main()

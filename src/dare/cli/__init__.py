@@ -1,0 +1,1 @@
+"""The `dare` command: a thin file for each subcommand."""

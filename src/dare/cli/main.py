@@ -1,0 +1,56 @@
+"""The entry point. Command files import heavy modules inside their functions, so that help is instant."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from dare.errors import DareError
+
+COMMANDS = (
+    *("demo", "info", "convert", "calibrate", "reconstruct", "reslice", "export"),
+    *("evaluate", "study", "simulate", "record", "replay", "serve", "view"),
+)
+"""Each is a module here, whose `command` is a function or a group of them."""
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        import dare
+
+        typer.echo(f"dare {dare.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn a tracked ultrasound sweep into instant, direction-aware previews. Not for diagnosis."""
+
+
+def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for name in commands:
+        if find_spec(f"dare.cli.{name}") is None:
+            continue
+        command = import_module(f"dare.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    named = tuple(name for name in arguments[:1] if name in COMMANDS)
+    try:
+        build_app(named or COMMANDS)(arguments, prog_name="dare")
+    except (DareError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from dare.errors import DareError
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+Method = Annotated[str | None, typer.Option(help="adaptive (the default), dare, plus or tensor.", show_default=False)]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+MemoryMb = Annotated[float | None, typer.Option(help="Budget for peak memory. Default: half of what is free.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the method, such as radius_mm=0.25.")
+]
+
+Command = Callable[..., None]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """The method options given as `--set NAME=VALUE`."""
+    import json
+
+    options: dict[str, Any] = {}
+    for pair in pairs or []:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise DareError(f"--set takes NAME=VALUE, such as radius_mm=0.25, not {pair!r}.")
+        for parse in (json.loads, float, str):
+            try:
+                options[name.replace("-", "_")] = parse(text.lower() if text in ("True", "False") else text)
+                break
+            except ValueError:
+                continue
+    return options
+
+
+def option_group(parameter: str, gather: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the options of `gather`, and passes its result as `parameter`."""
+    shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(gather).parameters.values()]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            gathered = gather(**{p.name: given.pop(p.name) for p in shared})
+            command(**given, **{parameter: gathered})
+
+        own = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values()]
+        parameters = [p for p in own if p.name != parameter] + shared
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        return wrapper
+
+    return decorate

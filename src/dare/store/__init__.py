@@ -1,0 +1,1 @@
+"""The exam: segments and frames, in memory or on disk."""

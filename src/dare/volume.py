@@ -1,0 +1,138 @@
+"""A volume: an exam, and a method that turns it into previews."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from dare.arrays import Shape
+from dare.errors import DareError
+from dare.geometry import Plane, checked_poses, checked_shape
+from dare.kernels.device import choose_device
+from dare.memory import require_memory
+from dare.methods import model_of
+from dare.methods.base import Settings
+from dare.output import PathLike
+from dare.store.exam import Exam
+from dare.store.snapshot import Snapshot
+from dare.sweep import Sweep
+from dare.view import View
+
+
+class Volume:
+    """Shows what the probe would see at any pose. `add` and `reslice` may run in different threads.
+
+    Make one with `reconstruct` or `load`. Several may share one exam: each sees the others' frames after `refresh`.
+    With no `method`, it takes the exam's method; the exam's options hold for that method unless given again.
+    """
+
+    def __init__(self, exam: Exam, method: str | None = None, device: str = "auto", **options: Any) -> None:
+        stored_method = exam.settings.get("method", "adaptive")
+        self.exam = exam
+        self.method: str = method or stored_method
+        self._model_type = model_of(self.method)
+        stored = exam.settings.get("options", {}) if self.method == stored_method else {}
+        self.settings: Settings = self._model_type.DEFAULTS.changed({**stored, **options})
+        self.device = choose_device(device, self.method, self._model_type.RUNS_ON_CUDA)
+        self._lock = threading.Lock()
+        self.snapshot: Snapshot = exam.snapshot
+        """The frames that previews are now made from."""
+        self.model = self._model_type(self.snapshot, self.settings, self.device, None)
+
+    def __repr__(self) -> str:
+        return f"Volume({len(self.snapshot)} frames, method={self.method!r}, device={self.device!r})"
+
+    @property
+    def nbytes(self) -> int:
+        """Memory held for frames and for the method."""
+        return self.snapshot.store.nbytes + self.model.nbytes
+
+    def reslice(self, image_to_world: ArrayLike, shape: Shape | None = None, **options: Any) -> View:
+        """The preview on a plane. `shape` is (rows, columns), by default that of the newest frame."""
+        return self.model.reslice(Plane.checked(image_to_world, self._shape(shape)), self._settings(options))
+
+    def reslice_many(
+        self, image_to_world: ArrayLike, shape: Shape | None = None, *, on_device: bool = False, **options: Any
+    ) -> View:
+        """Previews at (N, 4, 4) poses, as one stack. With `on_device`, a GPU's results stay there as CuPy arrays."""
+        poses, (rows, columns) = checked_poses(image_to_world), checked_shape(self._shape(shape))
+        if len(poses) == 0:
+            raise DareError("reslice_many needs at least one pose.")
+        on_device = on_device and self.device == "cuda"
+        if not on_device:
+            require_memory(5 * len(poses) * rows * columns, f"A stack of {len(poses)} previews", "Ask for fewer at once.")
+        planes = [Plane(pose, (rows, columns)) for pose in poses]
+        return self.model.reslice_many(planes, self._settings(options), on_device)
+
+    def add(self, sweep: Sweep, continues: bool = False) -> None:
+        """Add a new pass, or with `continues` extend the last."""
+        self.exam.append(_checked_sweep(sweep), continues=continues)
+        self.refresh()
+
+    def drop_pass(self, pass_id: int) -> None:
+        """Stop using a pass. Passes are numbered from 0 as they are added."""
+        self.exam.drop_pass(pass_id)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Catch up with the exam."""
+        with self._lock:
+            snapshot = self.exam.snapshot
+            if snapshot is not self.snapshot:
+                earlier = self.model if snapshot.extends(self.snapshot) else None
+                self.model = self._model_type(snapshot, self.settings, self.device, earlier)
+                self.snapshot = snapshot
+
+    def stored_settings(self) -> dict[str, Any]:
+        """The method and the options that differ from its defaults, as an exam keeps them."""
+        defaults = asdict(self._model_type.DEFAULTS)
+        options = {name: value for name, value in asdict(self.settings).items() if value != defaults[name]}
+        return {"method": self.method, "options": options}
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write frames, poses and settings to a `.dare` file, which appears whole or not at all."""
+        self.exam.save(path, self.stored_settings(), overwrite=overwrite)
+
+    def _shape(self, shape: Shape | None) -> Shape:
+        if shape is None and len(self.snapshot) == 0:
+            raise DareError("The exam has no frame yet to take a size from. Pass shape=(rows, columns).")
+        return self.snapshot.segment(-1).shape if shape is None else shape
+
+    def _settings(self, options: dict[str, Any]) -> Settings:
+        if not options:
+            return self.settings
+        settings = self.settings.changed(options)
+        if fixed := sorted(options.keys() - settings.PER_RESLICE):
+            raise DareError(f"{fixed[0]} is fixed once the volume is built. Pass it to reconstruct or load.")
+        return settings
+
+
+def reconstruct(
+    sweeps: Sweep | Iterable[Sweep],
+    method: str = "adaptive",
+    device: str = "auto",
+    *,
+    memory_mb: float | None = None,
+    **options: Any,
+) -> Volume:
+    """Build a volume from one sweep or several, each a pass. `options` are the method's settings."""
+    volume = Volume(Exam(memory_mb), method, device, **options)
+    for sweep in sweeps if isinstance(sweeps, Iterable) and not isinstance(sweeps, str) else [sweeps]:
+        volume.exam.append(_checked_sweep(sweep))
+    volume.refresh()
+    return volume
+
+
+def load(
+    path: PathLike, method: str | None = None, device: str = "auto", *, memory_mb: float | None = None, **options: Any
+) -> Volume:
+    """Open a saved exam with its own method or another. Frames are read as they are needed, within `memory_mb`."""
+    return Volume(Exam.open(path, memory_mb), method, device, **options)
+
+
+def _checked_sweep(sweep: object) -> Sweep:
+    if not isinstance(sweep, Sweep):
+        raise DareError(f"Expected a Sweep, not {type(sweep).__name__}. Use dare.read_sweep or dare.Sweep to make one.")
+    return sweep

@@ -1,0 +1,57 @@
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+# The layer that aborts when two threads call parallel kernels; a machine with TBB would hide that.
+os.environ.setdefault("NUMBA_THREADING_LAYER", "workqueue")
+
+DATA = Path(os.environ.get("DARE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+
+def require(present, reason):
+    """Skip a test whose prerequisite is absent. In CI that is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    require(DATA.is_dir(), f"the public recordings are not in {DATA} (set DARE_DATA)")
+    return DATA
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, driven by Playwright."""
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    require(program, "Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program)
+        yield chromium
+        chromium.close()
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `dare ARGUMENTS...` in this process."""
+    from dare.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
