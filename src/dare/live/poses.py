@@ -1,0 +1,122 @@
+"""Poses that steer a preview, from a haptic device, a tracker or 3D Slicer."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dare.arrays import Floats
+from dare.errors import DareError
+from dare.geometry import as_floats, image_axes, pose_fault
+from dare.live.codec import BadMessage
+from dare.live.contents import POSE_KINDS, Pose, poses_of
+from dare.live.link import AddressLike, Client, Connection, Running
+
+_RIGID_TOLERANCE = 0.03
+"""On the axes' dot products. It admits a rotation that was typed with two decimals."""
+
+
+@dataclass(frozen=True, slots=True)
+class SteeringPose:
+    to_world: Floats
+    """The probe's pose, as `geometry.probe_to_world` gives it; or `image_to_world` if the steering is not `rigid`."""
+    timestamp_s: float
+    """By the sender's clock, or 0 if it gave none."""
+    arrived_s: float
+    """By this computer's `time.monotonic()`."""
+
+
+class Steering:
+    """Which poses to follow, and what they mean: probe_to_world = device_to_world @ pose @ probe_to_stylus.
+
+    `name` picks one transform where a peer sends several. With `rigid=False`, a pose is an `image_to_world`.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        device_to_world: ArrayLike | None = None,
+        probe_to_stylus: ArrayLike | None = None,
+        rigid: bool = True,
+    ) -> None:
+        self.name, self.rigid = name, rigid
+        self._device_to_world = _checked_transform(device_to_world, "device_to_world")
+        self._probe_to_stylus = _checked_transform(probe_to_stylus, "probe_to_stylus")
+        self._mapped = device_to_world is not None or probe_to_stylus is not None
+
+    def follow(self, connection: Connection) -> Iterator[SteeringPose]:
+        """The usable poses from a peer, until it leaves. Each unusable one costs only itself."""
+        first_name, followed = None, False
+        for message in connection.messages(POSE_KINDS, unused={"IMAGE"}):
+            try:
+                for pose in poses_of(message):
+                    first_name = first_name or pose.name
+                    if self.name in (None, pose.name):
+                        if self.name is None and pose.name != first_name:
+                            connection.complain("sends poses under several names; pick one with --pose-name", once=True)
+                        followed = True
+                        yield SteeringPose(self._to_world(pose), pose.timestamp_s, time.monotonic())
+                    elif not followed:
+                        connection.complain(f"ignoring {pose.name!r}, and waiting for {self.name!r}", once=True)
+            except BadMessage as error:
+                connection.drop(error)
+
+    def _to_world(self, pose: Pose) -> Floats:
+        to_world = pose.matrix
+        fault = pose.fault or (_rigid_fault(to_world) if self.rigid else None)
+        if self._mapped and not fault:
+            to_world = self._device_to_world @ to_world @ self._probe_to_stylus
+        if fault := fault or pose_fault(to_world):
+            raise BadMessage(f"the pose {pose.name!r} {fault}")
+        if self._mapped and self.rigid:
+            # A mapping may scale the hand's movement, but never the picture.
+            to_world[:3, :3] = image_axes(to_world)
+        return to_world
+
+
+def _rigid_fault(pose: Floats) -> str | None:
+    (ax, bx), (ay, by), (az, bz) = pose[:3, :2].tolist()
+    errors = ax * ax + ay * ay + az * az - 1, bx * bx + by * by + bz * bz - 1, ax * bx + ay * by + az * bz
+    if max(map(abs, errors)) > _RIGID_TOLERANCE:
+        return "is not rigid, as a probe's must be (if it carries the pixel size, serve with --image-poses)"
+    return None
+
+
+def _checked_transform(values: ArrayLike | None, name: str) -> Floats:
+    matrix = np.eye(4) if values is None else as_floats(values, name)
+    if matrix.shape != (4, 4):
+        raise DareError(f"{name} must be a 4x4 matrix, not of the shape {matrix.shape}.")
+    if not (
+        np.isfinite(matrix).all() and np.allclose(matrix[3], (0, 0, 0, 1)) and np.linalg.cond(matrix[:3, :3]) < 1e6
+    ):
+        raise DareError(f"{name} must be finite and invertible, and end in the row 0 0 0 1 (is it transposed?).")
+    return matrix
+
+
+class PoseSource(Running):
+    """Follows the poses that a server such as PlusServer streams, and reconnects. `on_pose` runs on its thread."""
+
+    def __init__(
+        self,
+        address: AddressLike,
+        on_pose: Callable[[SteeringPose], None] | None = None,
+        steering: Steering | None = None,
+    ) -> None:
+        self.newest: SteeringPose | None = None
+        self._on_pose, self._steering = on_pose, steering or Steering()
+        self._client = Client(address, self._talk)
+
+    @property
+    def connected(self) -> bool:
+        return self._client.connection is not None
+
+    def _talk(self, connection: Connection) -> None:
+        for self.newest in self._steering.follow(connection):
+            if self._on_pose:
+                self._on_pose(self.newest)
+
+    def close(self) -> None:
+        self._client.close()
