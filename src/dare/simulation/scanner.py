@@ -1,0 +1,137 @@
+"""A scanner that draws the frame at any pose."""
+
+import itertools
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dare import progress
+from dare.arrays import Array, Floats, Pixels
+from dare.errors import DareError
+from dare.geometry import Plane, checked_poses, pixel_size_mm, probe_to_world
+from dare.kernels.threads import thread_count
+from dare.memory import require_memory
+from dare.simulation import echoes
+from dare.simulation.display import Display
+from dare.simulation.limits import require_within
+from dare.simulation.phantom import ASSUMED_SPEED_M_S, GELATIN, MEDIA, RADIUS_MM, WATER, Phantom, gelatin_phantom
+from dare.simulation.tissue import Tissue
+from dare.simulation.transducer import ELEVATIONAL_WIDTH, LINEAR, Transducer
+
+_CELL_WAVELENGTHS = 2.5
+"""The side of a cell of scatterers. It puts about nine of them under the point-spread function."""
+_WARP_DEPTHS_MM = np.arange(echoes.WARP_TOP_MM, RADIUS_MM + 1, echoes.WARP_STEP_MM)
+
+
+class Scanner:
+    """A probe on a phantom. The same seed and pose always give the same frame, and any thread may ask for one."""
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        phantom: Phantom | None = None,
+        transducer: Transducer = LINEAR,
+        tissue: Tissue | None = None,
+    ) -> None:
+        require_within(0, 2**32, seed=seed)
+        self.seed = int(seed)
+        self.phantom = phantom or gelatin_phantom()
+        self.transducer = transducer
+        self.tissue = tissue or Tissue()
+        self.shape, self.mask, self.probe = transducer.shape, transducer.mask, transducer.probe
+        self._display = Display(transducer, self.seed)
+        self._cylinders = self.phantom.cylinders()
+        self._cell_mm = _CELL_WAVELENGTHS * transducer.wavelength_mm
+        true_per_shown = self.phantom.sound_speed_m_s / ASSUMED_SPEED_M_S
+        self._optics = echoes.Optics(
+            transducer.sample_mm * true_per_shown,
+            transducer.line_mm,
+            float(transducer.radius_mm or 0),
+            transducer.wavelength_mm * true_per_shown,
+            ELEVATIONAL_WIDTH * transducer.wavelength_mm,
+            *transducer.extent_mm(transducer.depth_mm * true_per_shown),
+        )
+        self._media = self._media_table()
+
+    def frame(self, image_to_world: ArrayLike) -> Pixels:
+        """The picture of a probe that is set down at this true pose, so that it presses but does not drag."""
+        pose = Plane.checked(image_to_world, self.shape).image_to_world
+        return self._draw(self._probe_to_world(pose), np.zeros(3))
+
+    def frames(self, image_to_world: ArrayLike) -> Pixels:
+        """The pictures of a probe that slides through (N, 4, 4) true poses, dragging the tissue if that is soft."""
+        poses = self._probe_to_world(checked_poses(image_to_world))
+        require_memory(len(poses) * self.shape[0] * self.shape[1], f"Simulating {len(poses)} frames", "Ask for fewer.")
+        touching = [self.phantom.depth_inside_mm(face) > -0.1 for face in poses[:, :3, 3]]
+        frames = np.empty((len(poses), *self.shape), np.uint8)
+        with ThreadPoolExecutor(min(thread_count(), 8)) as pool:
+            drawn = pool.map(self._draw, poses, self.tissue.dragged_mm(poses, touching))
+            for index, frame in enumerate(progress.track(drawn, "Simulating", len(poses))):
+                frames[index] = frame
+        return frames
+
+    def _probe_to_world(self, image_to_world: Floats) -> Floats:
+        sizes = pixel_size_mm(image_to_world)
+        if (wrong := sizes[np.abs(sizes / self.transducer.pixel_mm - 1) > 0.01]).size:
+            raise DareError(
+                f"The pose has pixels of {wrong[0]:.4g} mm, and this scanner's are {self.transducer.pixel_mm:g} mm.\n"
+                "Give the scanner a Transducer with that pixel_mm."
+            )
+        return probe_to_world(image_to_world, self.probe.face_px)
+
+    def _draw(self, to_world: Floats, dragged_mm: Floats) -> Pixels:
+        optics, (samples, lines) = self._optics, self.transducer.grid
+        rotation, face_mm = to_world[:3, :3], to_world[:3, 3]
+        surface_mm = dragged_mm @ rotation
+        surface_mm[1] = self.tissue.pushed_mm(self.phantom.depth_inside_mm(face_mm))
+        displace, to_rest = self._warps(surface_mm)
+
+        cylinders = self._cylinders.copy()
+        cylinders[:, :3] = (cylinders[:, :3] - face_mm) @ rotation
+        cylinders[:, 3:6] = cylinders[:, 3:6] @ rotation
+        echo, gains = np.zeros((samples, 2, lines), np.float32), np.empty((samples, lines, 2), np.float32)
+        echoes.trace_beams(echo, gains, optics, self.transducer.beams, to_rest, cylinders, self._media)
+
+        targets = (self.phantom.targets_mm - face_mm) @ rotation
+        echoes.add_targets(echo, gains, optics, displace, targets, 10 ** (self.phantom.target_db / 20))
+        self._add_speckle(echo, gains, to_world, displace, surface_mm)
+        return self._display.picture(echo, zlib.crc32(to_world.astype(np.float32).tobytes()))
+
+    def _warps(self, surface_mm: Floats) -> tuple[Floats, Floats]:
+        """The tables that take a point from rest to where the probe holds it, and back."""
+        follows = self.tissue.follows(_WARP_DEPTHS_MM + surface_mm[1])
+        follows_back = np.interp(_WARP_DEPTHS_MM, _WARP_DEPTHS_MM + surface_mm[1] * follows, follows)
+        return np.outer(follows, surface_mm), np.outer(follows_back, -surface_mm)
+
+    def _add_speckle(self, echo: Array, gains: Array, to_world: Floats, displace: Floats, surface_mm: Floats) -> None:
+        optics, cell_mm = self._optics, self._cell_mm
+        cell_to_probe = np.linalg.inv(to_world) * (cell_mm, cell_mm, cell_mm, 1)
+        reach_mm = echoes.SLICE_REACH * optics.slice_mm + np.abs(cell_to_probe[2, :3]).sum() / 2 + abs(surface_mm[2])
+        side_mm = optics.half_width_mm + abs(surface_mm[0])
+        slab = (-side_mm, side_mm), (optics.top_mm - surface_mm[1], optics.bottom_mm), (-reach_mm, reach_mm), (1,)
+        corners = np.array(list(itertools.product(*slab))) @ to_world[:3].T / cell_mm
+        cells = np.array([np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))], np.int64)
+        echoes.add_speckle(echo, gains, optics, displace, cell_to_probe, cells, cell_mm, reach_mm, self.seed)
+
+    def _media_table(self) -> Floats:
+        """For each medium: a scatterer's strength, what survives one sample there and back, and the impedance."""
+        optics = self._optics
+        # The squared elevational profile integrates to the root of pi times its width.
+        per_sample = optics.sample_mm * optics.line_mm * optics.slice_mm * np.sqrt(np.pi) / self._cell_mm**3
+        scatterer = 1 / np.sqrt(echoes.SCATTERERS_PER_CELL * per_sample * self._display.power_gain)
+        # Time-gain compensation is set for the main medium, so tissue behind water comes out brighter.
+        compensated = (GELATIN if self.phantom.gelatin else WATER).attenuation_db_cm_mhz
+        cm_mhz = 2 * optics.sample_mm / 10 * self.transducer.frequency_mhz
+        return np.array(
+            [
+                (
+                    scatterer * 10 ** (medium.backscatter_db / 20),
+                    10 ** ((compensated - medium.attenuation_db_cm_mhz) * cm_mhz / 20),
+                    medium.impedance_mrayl,
+                )
+                for medium in MEDIA
+            ]
+        )
