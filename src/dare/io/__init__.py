@@ -1,0 +1,1 @@
+"""Reading and writing other programs' files: one file for each format."""

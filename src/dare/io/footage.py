@@ -1,0 +1,41 @@
+"""What a reader finds in a file, before poses, calibration and picture area are put together."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dare.arrays import Floats, Mask
+from dare.io.frames import Frames
+from dare.io.transforms import Link, Track
+from dare.sweep import Probe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footage:
+    path: Path
+    kind: str
+    """The format, in words."""
+    frames: Frames | None
+    """None in a tracker-only file."""
+    count: int
+    timestamps_s: Floats | None = None
+    """NaN for a frame that has none."""
+    own_clock: bool = False
+    """Whether the times count from the first frame, as in a video, and not on a clock shared with a tracker."""
+    names: list[str] | None = None
+    """The file of each frame."""
+    image_valid: Mask | None = None
+    transforms: dict[Link, Track] = field(default_factory=dict)
+    """A track of `count` entries for each transform that was recorded with the frames."""
+    pixel_mm: tuple[float, float] | None = None
+    """The step to the next column and to the next row."""
+    region: Mask | None = None
+    """Where the file says that the picture lies."""
+    probe: Probe | None = None
+    """Given only with the exact picture area, which is then `region`."""
+    centred: bool = False
+    """Whether poses place the middle of the top edge, and not the first pixel."""
+    colour: bool = False
+    beside: tuple[Path, ...] = ()
+    """The folders in which a pose table and a calibration of the usual names belong to these frames."""
+    doubts: tuple[str, ...] = ()
+    """What had to be assumed, each with the way to say otherwise."""

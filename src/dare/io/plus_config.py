@@ -1,0 +1,131 @@
+"""The PLUS device-set XML: fixed transforms, and which part of the image counts."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from dare.arrays import Mask, Shape
+from dare.errors import DareError
+from dare.io.limits import MAX_SETTINGS_BYTES, read_bytes
+from dare.io.transforms import OK, Link, Track, capitalised, name_of
+from dare.output import PathLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfigFan:
+    """Angles run from the +row direction, positive towards +column."""
+
+    origin_px: tuple[float, float]
+    angles_deg: tuple[float, float]
+    radii_px: tuple[float, float]
+
+    def mask(self, shape: Shape) -> Mask:
+        y, x = np.arange(shape[0])[:, None] - self.origin_px[1], np.arange(shape[1]) - self.origin_px[0]
+        angle_deg, squared = np.degrees(np.arctan2(x, y)), x * x + y * y
+        within = (angle_deg >= self.angles_deg[0] - 1e-9) & (angle_deg <= self.angles_deg[1] + 1e-9)
+        inside: Mask = within & (squared >= self.radii_px[0] ** 2) & (squared <= self.radii_px[1] ** 2)
+        return inside
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlusConfig:
+    path: Path
+    root: ElementTree.Element
+    transforms: dict[Link, Track]
+    """The fixed transforms of CoordinateDefinitions."""
+    image_frame: str | None
+    reference_frame: str | None
+    clip_px: tuple[int, int, int, int] | None
+    """The clip rectangle's first column, first row, last column and last row. PLUS includes origin + size."""
+    fan: ConfigFan | None
+
+    def mask(self, shape: Shape) -> Mask | None:
+        """The pixels inside both the clip rectangle and the fan, or None if that is all of them."""
+        mask = np.ones(shape, bool) if self.fan is None else self.fan.mask(shape)
+        if self.clip_px is not None:
+            left, top, right, bottom = self.clip_px
+            rows, columns = np.arange(shape[0])[:, None], np.arange(shape[1])
+            mask &= (rows >= top) & (rows <= bottom) & (columns >= left) & (columns <= right)
+        if not mask.any():
+            raise DareError(
+                f"The clip rectangle and fan of {self.path.name} leave nothing of a {shape[1]} x {shape[0]} image.\n"
+                "Is it the config of this recording?"
+            )
+        return None if mask.all() else mask
+
+
+def read_config(path: PathLike) -> PlusConfig:
+    path = Path(path)
+    try:
+        root = ElementTree.fromstring(read_bytes(path, "config", MAX_SETTINGS_BYTES).lstrip())
+    except DareError:
+        raise
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise DareError(
+            f"{path.name} is not well-formed XML: {error}.\n--config takes a PLUS device-set file."
+        ) from error
+    if root.tag != "PlusConfiguration":
+        raise DareError(f"{path.name} is not a PLUS device-set file: its root is {root.tag}, not PlusConfiguration.")
+    volume = next(root.iter("VolumeReconstruction"), ElementTree.Element("VolumeReconstruction"))
+    return PlusConfig(
+        path=path,
+        root=root,
+        transforms=_fixed_transforms(path, root),
+        image_frame=capitalised(volume.get("ImageCoordinateFrame", "").strip()) or None,
+        reference_frame=capitalised(volume.get("ReferenceCoordinateFrame", "").strip()) or None,
+        clip_px=_clip(path, volume),
+        fan=_fan(path, volume),
+    )
+
+
+def numbers(path: Path, element: ElementTree.Element, name: str, count: int) -> list[float] | None:
+    """The `count` numbers of an attribute, or None if the element lacks it."""
+    if (text := element.get(name)) is None:
+        return None
+    try:
+        values = [float(word) for word in text.split()]
+    except ValueError:
+        values = []
+    if len(values) != count or not all(map(math.isfinite, values)):
+        raise DareError(
+            f"In {path.name}, {name} of {element.tag} is {' '.join(text.split())[:200]!r}.\n"
+            f"It must be {count} finite number{'s' * (count > 1)}, with decimal points, set apart by spaces."
+        )
+    return values
+
+
+def _fixed_transforms(path: Path, root: ElementTree.Element) -> dict[Link, Track]:
+    transforms: dict[Link, Track] = {}
+    for element in root.iterfind("CoordinateDefinitions/Transform"):
+        link = capitalised(element.get("From", "").strip()), capitalised(element.get("To", "").strip())
+        matrix = numbers(path, element, "Matrix", 16)
+        if not all(link) or matrix is None:
+            raise DareError(
+                f"In {path.name}, each Transform needs From, To and Matrix. One has {list(element.attrib)}."
+            )
+        track = Track(np.reshape(matrix, (1, 4, 4)), np.array([element.get("Status", OK).strip().upper()]))
+        if link in transforms and not np.array_equal(transforms[link].matrices, track.matrices):
+            raise DareError(f"{path.name} defines {name_of(link)} twice, with different matrices.\nRemove one.")
+        if link[0] != link[1]:
+            transforms[link] = track
+    return transforms
+
+
+def _clip(path: Path, volume: ElementTree.Element) -> tuple[int, int, int, int] | None:
+    left, top = numbers(path, volume, "ClipRectangleOrigin", 2) or (0, 0)
+    width, height = numbers(path, volume, "ClipRectangleSize", 2) or (0, 0)
+    return (int(left), int(top), int(left + width), int(top + height)) if width > 0 and height > 0 else None
+
+
+def _fan(path: Path, volume: ElementTree.Element) -> ConfigFan | None:
+    # The old name FanAngles is left out: PLUS accepts it, and then clips no fan.
+    low, high = sorted(numbers(path, volume, "FanAnglesDeg", 2) or (0, 0))
+    if low == high == 0:
+        return None
+    x, y = numbers(path, volume, "FanOriginPixel", 2) or numbers(path, volume, "FanOrigin", 2) or (0, 0)
+    (start,) = numbers(path, volume, "FanRadiusStartPixel", 1) or (0,)
+    (stop,) = numbers(path, volume, "FanRadiusStopPixel", 1) or numbers(path, volume, "FanDepth", 1) or (500,)
+    return ConfigFan(origin_px=(x, y), angles_deg=(low, high), radii_px=(start, stop))
