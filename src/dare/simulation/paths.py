@@ -35,9 +35,9 @@ def wander(rng: np.random.Generator, times_s: Floats, rate_hz: float) -> Floats:
 class Hand:
     """A freehand scan across the tubes. Its paths are rigid poses of the middle of the probe's face."""
 
-    length_mm: float = 20.0
+    length_mm: float = 16.0
     """Of a stroke along the phantom."""
-    roll_deg: float = 40.0
+    roll_deg: float = 45.0
     """How far the probe goes around the phantom to each side."""
     wobble_deg: float = 6.0
     """The most that it tilts, rocks and twists on the way."""
@@ -56,14 +56,14 @@ class Hand:
         strokes = max(1, round(frames * _STEP_MM / self.length_mm))
         done = np.linspace(0, strokes, frames)
         along = np.arcsin(-0.95 * np.cos(np.pi * done)) / np.arcsin(0.95)  # A steady pace with rounded turns.
-        # The probe goes around mostly while it turns back.
-        around = (done + np.sin(2 * np.pi * done) / (2 * np.pi)) / strokes
-        return self._poses(rng, along * self.length_mm / 2, self.roll_deg * (2 * around - 1))
+        # The probe goes around mostly while it turns back, and lingers on each flank.
+        around = 2 * (done + np.sin(2 * np.pi * done) / (2 * np.pi)) / strokes - 1
+        return self._poses(rng, along * self.length_mm / 2, self.roll_deg * np.tanh(2.5 * around) / np.tanh(2.5))
 
     def second_sweep(self, frames: int, rng: np.random.Generator) -> Floats:
         """Once along the middle half of the same region, while rolling from side to side."""
         done = np.linspace(0, 1, frames)
-        return self._poses(rng, (0.5 - done) * self.length_mm / 2, 0.75 * self.roll_deg * np.sin(2 * np.pi * done))
+        return self._poses(rng, (0.5 - done) * self.length_mm / 2, 0.9 * self.roll_deg * np.sin(2 * np.pi * done))
 
     def _poses(self, rng: np.random.Generator, along_mm: Floats, roll_deg: Floats) -> Floats:
         times_s = np.arange(len(along_mm)) / FRAME_RATE_HZ

@@ -81,15 +81,15 @@ class Phantom:
         return RADIUS_MM - float(np.hypot(point_mm[0], point_mm[1] - RADIUS_MM)) if self.gelatin else -np.inf
 
 
-def gelatin_phantom(sound_speed_m_s: float = 1430.0) -> Phantom:
+def gelatin_phantom(sound_speed_m_s: float = 1400.0) -> Phantom:
     """The paper's phantom: a half cylinder of gelatin with water-filled tubes. Ours also has four point targets."""
     return Phantom(
         gelatin=True,
         tubes=(
             Tube(through_mm=(-5.0, 13.0, 0), direction=(0.10, 0.06, 1), bore_mm=6.0, wall_mm=0.4),
             Tube(through_mm=(6.0, 15.0, 0), direction=(0.08, -0.15, 1), bore_mm=3.2, wall_mm=0.7),
-            Tube(through_mm=(1.2, 22.0, 0), direction=(-0.05, 0.0, 1), bore_mm=1.6, wall_mm=0.3),
+            Tube(through_mm=(1.2, 22.5, 0), direction=(-0.05, 0.0, 1), bore_mm=2.2, wall_mm=0.3),
         ),
-        targets_mm=np.array([(-2.0, 6.0, -4.0), (4.0, 7.5, -1.0), (0.5, 9.5, 2.0), (1.0, 16.0, 5.0)]),
+        targets_mm=np.array([(-2.0, 6.0, -3.5), (4.0, 7.5, -1.0), (0.5, 9.5, 1.5), (1.0, 16.0, 3.5)]),
         sound_speed_m_s=sound_speed_m_s,
     )

@@ -26,7 +26,7 @@ class Transducer:
 
     width_mm: float = 24.0
     """Measured along the face."""
-    depth_mm: float = 28.0
+    depth_mm: float = 30.0
     pixel_mm: float = 0.125
     frequency_mhz: float = 6.0
     radius_mm: float | None = None
