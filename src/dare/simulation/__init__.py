@@ -2,6 +2,7 @@
 
 from dare.simulation.paths import Hand, Tracker
 from dare.simulation.phantom import Phantom, Tube, gelatin_phantom
+from dare.simulation.rigs import RigRecording, simulate_tank, simulate_wires
 from dare.simulation.scanner import Scanner
 from dare.simulation.sweeps import Simulation, simulate
 from dare.simulation.tissue import Tissue
@@ -12,6 +13,7 @@ __all__ = [
     "LINEAR",
     "Hand",
     "Phantom",
+    "RigRecording",
     "Scanner",
     "Simulation",
     "Tissue",
@@ -20,4 +22,6 @@ __all__ = [
     "Tube",
     "gelatin_phantom",
     "simulate",
+    "simulate_tank",
+    "simulate_wires",
 ]
