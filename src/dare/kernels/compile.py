@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -21,10 +22,8 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, so `threads` can run it on every core."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    try:
+    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         dispatcher._cache = _Cache(function)
-    except RuntimeError:  # Nowhere to write: compile in each process.
-        pass
     return cast(F, dispatcher)
 
 

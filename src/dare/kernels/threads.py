@@ -12,7 +12,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
+
+from dare.arrays import Array
+from dare.kernels.compile import step
+from dare.kernels.lanes import Call, primitive
 
 
 def thread_count() -> int:
@@ -40,13 +43,18 @@ def run(kernel: Callable[..., None], *arguments: Any, most_threads: int = 16) ->
                 other.result()
 
 
-def _take(_context: Any, tickets: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        counter = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", counter, context.get_constant(numba.int64, 1), "monotonic")
-
-    return numba.int64(tickets), build
+def _claim(call: Call) -> Any:
+    counter = call.context.make_array(call.kinds[0])(call.context, call.builder, call.values[0]).data
+    amount = call.context.cast(call.builder, call.values[1], call.kinds[1], numba.int64)
+    return call.builder.atomic_rmw("add", counter, amount, "monotonic")
 
 
-take: Callable[[Any], int] = intrinsic(_take)
-"""Inside a kernel: the number of the next job that no thread has taken."""
+claim = primitive("claim", lambda *_: numba.int64, _claim)
+"""claim(counter, amount), inside a kernel: add to a shared int64 counter, and return what it was."""
+
+
+@step
+def take(tickets: Array) -> int:
+    """Inside a kernel: the number of the next job that no thread has taken."""
+    job: int = claim(tickets, 1)
+    return job

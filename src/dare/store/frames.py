@@ -57,7 +57,11 @@ class FrameStore:
     @property
     def batch_bytes(self) -> float:
         """The most that `holding` should be asked for at once."""
-        return self._pages.batch_bytes if any(isinstance(home, PixelFile) for home in self._homes[:1] + self._homes[-1:]) else np.inf
+        return (
+            self._pages.batch_bytes
+            if any(isinstance(home, PixelFile) for home in self._homes[:1] + self._homes[-1:])
+            else np.inf
+        )
 
     def sizes(self) -> Array:
         return self._size.items
@@ -123,14 +127,14 @@ class FrameStore:
         return frames.reshape(-1, *shape)
 
     @contextmanager
-    def holding(self, ids: Array) -> Iterator[Array]:
-        """Yield the addresses of frames, paged in if need be. They stay in place until the block ends."""
+    def holding(self, ids: Array, load: bool = True) -> Iterator[Array]:
+        """Yield the addresses of frames, which stay in place until the block ends. Without `load`, some may be 0."""
         addresses = self._address.items[ids]
         if addresses.all():
             yield addresses
         else:
             on_disk = addresses == 0
-            with self._pages.holding(ids[on_disk]) as addresses[on_disk]:
+            with self._pages.holding(ids[on_disk], load) as addresses[on_disk]:
                 yield addresses
 
 

@@ -41,8 +41,8 @@ class Pages:
         return self.allowance_bytes // 2
 
     @contextmanager
-    def holding(self, ids: Array) -> Iterator[Array]:
-        """Yield the addresses of frames, which stay in place until the block ends."""
+    def holding(self, ids: Array, load: bool = True) -> Iterator[Array]:
+        """Yield the addresses of frames, which stay in place until the block ends. Without `load`, some may be 0."""
         with self._lock:
             sizes = self._sizes()
             if unseen := len(sizes) - len(self._address.items):
@@ -50,10 +50,10 @@ class Pages:
                 self._slab_of.extend(np.zeros(unseen))
             self._clock += 1
             addresses = self._address.items[ids]
-            if not addresses.all():
+            if load and not addresses.all():
                 self._load(self._make_room(np.unique(ids), sizes), sizes)
                 addresses = self._address.items[ids]
-            self._last_used.items[self._slab_of.items[ids]] = self._clock
+            self._last_used.items[self._slab_of.items[ids[addresses != 0]]] = self._clock
             yield addresses
 
     def _make_room(self, ids: Array, sizes: Array) -> Array:

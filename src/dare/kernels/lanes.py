@@ -1,0 +1,213 @@
+"""Values that hold one number for each of several pixels, so that one function is both CPU vector code and CUDA.
+
+In a Numba kernel, `lane_numbers()` starts a value of 16 lanes. Operators and the functions here then act on all lanes
+at once, as vector instructions; plain numbers mix in as float32 or int32. On a GPU each thread is one lane, and
+`single` gives the same on a CPU. Write `where(...)` for a choice between lanes, and `if any_lane(...)` for a branch.
+
+Operators: + - * / on floats, + - * << >> & | on ints, comparisons, & | on flags, unary minus and abs.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing import signature
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+WIDTH = 16
+Lanes = Any
+"""In annotations: a value with lanes, or a plain number."""
+
+FLOAT, INT, FLAG = types.float32, types.int32, types.boolean
+_ELEMENTS = {FLOAT: ir.FloatType(), INT: ir.IntType(32), FLAG: ir.IntType(1), types.uint8: ir.IntType(8)}
+_SUFFIXES = {FLOAT: "f32", INT: "i32", FLAG: "i1"}
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"Lanes({element}x{width})")
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.element], lanes.width))
+
+
+def element_of(*kinds: Any) -> Any:
+    """The type that numbers or lanes of these types have in common."""
+    elements = [getattr(kind, "element", kind) for kind in kinds]
+    if any(isinstance(element, types.Float) for element in elements):
+        return FLOAT
+    return FLAG if all(isinstance(element, types.Boolean) for element in elements) else INT
+
+
+def like(element: Any, *kinds: Any) -> Any:
+    """`element`, with lanes if any of `kinds` has them."""
+    widths = [kind.width for kind in kinds if isinstance(kind, LanesType)]
+    return LanesType(element, widths[0]) if widths else element
+
+
+class Call:
+    """One call being compiled."""
+
+    def __init__(self, context: Any, builder: Any, called: Any, values: Any) -> None:
+        self.context, self.builder, self.kinds, self.values = context, builder, called.args, values
+        self.result = called.return_type
+
+    def argument(self, index: int, element: Any) -> Any:
+        """An argument as `element`s, with as many lanes as the call has."""
+        kind, value, wanted = self.kinds[index], self.values[index], like(element, self.result, *self.kinds)
+        if not isinstance(kind, LanesType):
+            value = self.context.cast(self.builder, value, kind, element)
+            return self.spread(value, wanted.width) if isinstance(wanted, LanesType) else value
+        if kind.element == element:
+            return value
+        convert = {(INT, FLOAT): "sitofp", (FLOAT, INT): "fptosi", (FLAG, INT): "zext", (FLAG, FLOAT): "uitofp"}
+        return getattr(self.builder, convert[kind.element, element])(value, self.context.get_value_type(wanted))
+
+    def spread(self, value: Any, width: int) -> Any:
+        vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+        return self.pick(self.builder.insert_element(vector, value, _ELEMENTS[INT](0)), [0] * width)
+
+    def pick(self, vector: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(
+            vector, vector, ir.Constant(ir.VectorType(_ELEMENTS[INT], len(lanes)), lanes)
+        )
+
+    def intrinsic(self, name: str, result: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(result, [value.type for value in values])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), values)
+
+    def maths(self, name: str, element: Any) -> Any:
+        """An LLVM intrinsic on all arguments."""
+        values = [self.argument(index, element) for index in range(len(self.values))]
+        lanes = f"v{self.result.width}" if isinstance(self.result, LanesType) else ""
+        return self.intrinsic(f"llvm.{name}.{lanes}{_SUFFIXES[element]}", values[0].type, *values)
+
+
+Typing = Callable[..., Any]
+Building = Callable[[Call], Any]
+
+
+def _teach(function: Any, typing: Typing, build: Building, *patterns: tuple[Any, ...]) -> None:
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, kinds: Any, _keywords: Any) -> Any:
+            kinds = [types.unliteral(kind) for kind in kinds]
+            result = typing(*kinds)
+            return None if result is None else signature(result, *kinds)
+
+    infer_global(function, types.Function(Template))
+    for pattern in patterns:
+        lower_builtin(function, *pattern)(lambda *call: build(Call(*call)))
+
+
+def primitive(name: str, typing: Typing, build: Building, cuda: str = "") -> Callable[..., Any]:
+    """A function that exists only in kernels. `cuda` is the same thing as a C++ expression."""
+
+    def function(*_: Any) -> Any:
+        raise TypeError(f"{name} can only be called inside a kernel")
+
+    function.__name__ = function.__qualname__ = name
+    function.cuda = (cuda, typing)  # type: ignore[attr-defined]
+    _teach(function, typing, build, (types.VarArg(types.Any),))
+    return function
+
+
+def _operator(functions: list[Any], on_floats: str, on_ints: str, comparison: str = "") -> None:
+    def element(*kinds: Any) -> Any:
+        return element_of(*kinds) if on_ints else FLOAT
+
+    def typing(*kinds: Any) -> Any:
+        if any(isinstance(kind, LanesType) for kind in kinds) and (on_floats or element(*kinds) != FLOAT):
+            return like(FLAG if comparison else element(*kinds), *kinds)
+        return None
+
+    def build(call: Call) -> Any:
+        kind = element(*call.kinds)
+        instruction = getattr(call.builder, on_floats if kind == FLOAT else on_ints)
+        return instruction(*([comparison] if comparison else []), call.argument(0, kind), call.argument(1, kind))
+
+    plain = (types.Number, types.Boolean)
+    patterns = [(LanesType, LanesType), *((LanesType, kind) for kind in plain), *((kind, LanesType) for kind in plain)]
+    for function in functions:
+        _teach(function, typing, build, *patterns)
+
+
+_operator([operator.add, operator.iadd], "fadd", "add")
+_operator([operator.sub, operator.isub], "fsub", "sub")
+_operator([operator.mul, operator.imul], "fmul", "mul")
+_operator([operator.truediv], "fdiv", "")
+_operator([operator.and_], "", "and_")
+_operator([operator.or_], "", "or_")
+_operator([operator.lshift], "", "shl")
+_operator([operator.rshift], "", "ashr")
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _operator([getattr(operator, _name)], "fcmp_ordered", "icmp_signed", _sign)
+
+
+def _same_floats(kind: Any) -> Any:
+    return kind if isinstance(kind, LanesType) and kind.element == FLOAT else None
+
+
+_teach(operator.neg, _same_floats, lambda call: call.builder.fneg(call.values[0]), (LanesType,))
+_teach(abs, _same_floats, lambda call: call.maths("fabs", FLOAT), (LanesType,))
+
+
+def _common(*kinds: Any) -> Any:
+    return like(element_of(*kinds), *kinds)
+
+
+def floats(*kinds: Any) -> Any:
+    return like(FLOAT, *kinds)
+
+
+def ints(*kinds: Any) -> Any:
+    return like(INT, *kinds)
+
+
+def _extreme(sign: str) -> Building:
+    def build(call: Call) -> Any:
+        kind = element_of(*call.kinds)
+        first, second = call.argument(0, kind), call.argument(1, kind)
+        compare = call.builder.fcmp_ordered if kind == FLOAT else call.builder.icmp_signed
+        return call.builder.select(compare(sign, first, second), first, second)
+
+    return build
+
+
+def _where(call: Call) -> Any:
+    kind = element_of(*call.kinds[1:])
+    return call.builder.select(call.argument(0, FLAG), call.argument(1, kind), call.argument(2, kind))
+
+
+def _any_lane(call: Call) -> Any:
+    bits = ir.IntType(call.kinds[0].width)
+    return call.builder.icmp_unsigned("!=", call.builder.bitcast(call.values[0], bits), bits(0))
+
+
+lane_numbers = primitive(
+    "lane_numbers",
+    lambda: LanesType(INT, WIDTH),
+    lambda _: ir.Constant(ir.VectorType(_ELEMENTS[INT], WIDTH), list(range(WIDTH))),
+)
+"""0 to 15."""
+single = primitive("single", lambda _: LanesType(INT, 1), lambda call: call.argument(0, INT))
+"""An integer as one lane: what a GPU thread has."""
+larger = primitive("larger", _common, _extreme(">"), "max({0}, {1})")
+"""The larger of two. The second, if the first is NaN."""
+smaller = primitive("smaller", _common, _extreme("<"), "min({0}, {1})")
+where = primitive("where", lambda *kinds: like(element_of(*kinds[1:]), *kinds), _where, "({0} ? {1} : {2})")
+any_lane = primitive("any_lane", lambda _: FLAG, _any_lane, "({0})")
+to_float = primitive("to_float", floats, lambda call: call.argument(0, FLOAT), "(float)({0})")
+to_int = primitive("to_int", ints, lambda call: call.argument(0, INT), "(int)({0})")
+"""Rounds towards zero."""
+floor = primitive("floor", floats, lambda call: call.maths("floor", FLOAT), "floorf({0})")
+sqrt = primitive("sqrt", floats, lambda call: call.maths("sqrt", FLOAT), "sqrtf({0})")
+exp = primitive("exp", floats, lambda call: call.maths("exp", FLOAT), "expf({0})")
