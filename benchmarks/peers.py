@@ -18,7 +18,6 @@ def vtk_reslicer(sweep, voxel_mm=0.125):
 def vtk_volume_reslicer(voxels, origin_mm, spacing_mm):
     """A function from (image_to_world, shape) to the linear reslice of (z, y, x) uint8 voxels."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-    from vtkmodules.vtkCommonCore import vtkSMPTools
     from vtkmodules.vtkCommonDataModel import vtkImageData
     from vtkmodules.vtkCommonMath import vtkMatrix4x4
     from vtkmodules.vtkImagingCore import vtkImageReslice
@@ -29,12 +28,9 @@ def vtk_volume_reslicer(voxels, origin_mm, spacing_mm):
     volume.SetSpacing(*spacing_mm)
     volume.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel()))
 
-    # A standing pool of threads and small pieces: the default starts new threads for every image.
-    vtkSMPTools.SetBackend("STDThread")
-    vtkSMPTools.Initialize(thread_count())
     axes, reslice = vtkMatrix4x4(), vtkImageReslice()
-    reslice.SetEnableSMP(True)
-    reslice.SetDesiredBytesPerPiece(8192)
+    reslice.SetEnableSMP(False)  # The wheel's SMP backend has one thread, and its thread pool is no faster than this.
+    reslice.SetNumberOfThreads(thread_count())
     reslice.SetInputData(volume)
     reslice.SetResliceAxes(axes)
     reslice.SetInterpolationModeToLinear()

@@ -1,0 +1,1 @@
+"""Method `plus`: a compounded scalar volume, as the PLUS toolkit makes it."""

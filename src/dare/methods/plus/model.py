@@ -1,0 +1,69 @@
+"""Method `plus`: paste, fill holes, and interpolate planes from the result."""
+
+from functools import partial
+from typing import Self
+
+from dare.arrays import Floats, Mask, Pixels
+from dare.geometry import Plane
+from dare.methods.base import Model
+from dare.methods.plus import reslice
+from dare.methods.plus.clip import Bounds, clip_bounds, clip_mask
+from dare.methods.plus.grid import Grid
+from dare.methods.plus.holes import fill_holes
+from dare.methods.plus.paste import SUMS_BYTES, TILE, paste
+from dare.methods.plus.settings import PlusSettings
+from dare.methods.plus.tiles import Tiling, frame_corners_mm
+from dare.store.snapshot import Segment, Snapshot
+from dare.sweep import picture_bounds
+from dare.view import View
+
+
+class PlusModel(Model[PlusSettings]):
+    """One grey level for each voxel. PLUS's grid depends on every frame, so each `add` builds it anew."""
+
+    DEFAULTS = PlusSettings()
+
+    def __init__(self, snapshot: Snapshot, settings: PlusSettings, device: str, earlier: Self | None) -> None:
+        self.grid, corners_mm = _grid(snapshot, settings)
+        self.grid.require_room(_bytes(self.grid), corners_mm)
+        self._voxels = reslice.new_voxels(self.grid)
+        if len(snapshot):
+            tiling = Tiling(snapshot, self.grid, TILE, partial(_pasted, settings))
+            paste(tiling, self.grid, settings, self._voxels)
+            fill_holes(tiling, settings, self._voxels)
+
+    @classmethod
+    def estimate_bytes(cls, snapshot: Snapshot, settings: PlusSettings) -> int:
+        return _bytes(_grid(snapshot, settings)[0])
+
+    @property
+    def nbytes(self) -> int:
+        return self._voxels.nbytes
+
+    @property
+    def levels(self) -> Pixels:
+        """The volume, (z, y, x), 0 in holes."""
+        return self._voxels.astype("uint8")
+
+    def reslice(self, plane: Plane, settings: PlusSettings) -> View:
+        return reslice.reslice(self.grid, self._voxels, plane)
+
+
+def _grid(snapshot: Snapshot, settings: PlusSettings) -> tuple[Grid, Floats]:
+    corners_mm = frame_corners_mm(snapshot, partial(_bounds, settings))
+    return Grid.around(corners_mm, settings.voxel_mm, on_lattice=settings.grid == "lattice"), corners_mm
+
+
+def _bytes(grid: Grid) -> int:
+    return 2 * grid.size + SUMS_BYTES
+
+
+def _bounds(settings: PlusSettings, segment: Segment) -> Bounds:
+    if settings.clip_px is None:
+        return picture_bounds(segment.shape, segment.mask)
+    return clip_bounds(segment.shape, settings.clip_px)
+
+
+def _pasted(settings: PlusSettings, segment: Segment) -> Mask:
+    inside = clip_mask(segment.shape, settings.clip_px, settings.fan)
+    return inside & segment.mask if settings.clip_px is None and segment.mask is not None else inside

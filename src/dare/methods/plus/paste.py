@@ -1,0 +1,132 @@
+"""Compounding pixels into voxels.
+
+A voxel is 16 bits: its grey level, and above that how sure it is. A hole is 0.
+"""
+
+import math
+
+import numpy as np
+
+from dare.arrays import Array, Floats
+from dare.kernels.compile import kernel, step
+from dare.kernels.threads import run, take
+from dare.methods.plus.grid import ON_BOUNDARY, Grid
+from dare.methods.plus.settings import COMPOUNDINGS, PlusSettings
+from dare.methods.plus.tiles import GROUP_TILES, Tiling, Visits, bytes_at, narrowed
+
+PASTED, FILLED = 0xFF00, 0x7F00
+TILE = 32
+_RIM = 2
+"""Sums reach past a tile by this much, so that a pixel on its edge needs no test."""
+_SIDE = TILE + 2 * _RIM
+SUMS_BYTES = GROUP_TILES * _SIDE**3 * 16
+_MEAN, _MAXIMUM = COMPOUNDINGS.index("mean"), COMPOUNDINGS.index("maximum")
+_LEAST_SHARE = 1 / 8
+"""For maximum and latest, a pixel counts only where it has this much weight."""
+_LEAST_WEIGHT = 1 / 512
+"""With less, a voxel is still a hole."""
+
+
+def paste(tiling: Tiling, grid: Grid, settings: PlusSettings, voxels: Array) -> None:
+    """Write the compounded frames into (z, y, x) voxels."""
+    sums = np.zeros((GROUP_TILES, 2 * _SIDE**3))
+    rule = settings.interpolation == "linear", COMPOUNDINGS.index(settings.compounding), settings.min_level
+    for tiles, frames in tiling.groups(1, "Pasting frames"):
+        for segment, batch in tiling.batches(frames):
+            tiling.paste(tiles, segment, batch, _paste, grid.counts, *rule, sums)
+        run(_settle, tiles, grid.counts, sums, voxels)
+
+
+@kernel
+def _paste(
+    tickets: Array, work: Visits, counts: Array, linear: bool, compounding: int, min_level: float, all_sums: Floats
+) -> None:
+    columns = work.pasted.shape[1]
+    # Linear pasting drops a pixel that has any of its eight voxels outside the grid.
+    edge = ON_BOUNDARY if linear else 1.0
+    while True:
+        tile = take(tickets)
+        if tile >= len(work.tiles):
+            return
+        sums, corner = all_sums[tile], work.tiles[tile]
+        for visit in range(work.starts[tile], work.starts[tile + 1]):
+            frame = work.visits[visit, 0]
+            m, pixels = work.image_to_voxel[frame], bytes_at(work.addresses[frame])
+            dx, dy, dz = m[0, 0], m[1, 0], m[2, 0]
+            for row in range(work.visits[visit, 1], work.visits[visit, 2] + 1):
+                first, last = 0.0, columns - 1.0
+                for axis in range(3):
+                    low, high = max(corner[axis] - 1, -edge), min(corner[axis] + TILE, counts[axis] - 1 + edge)
+                    first, last = narrowed(first, last, m[axis, 1] * row + m[axis, 2], m[axis, 0], low, high)
+                x = m[0, 1] * row + m[0, 2] - corner[0] + _RIM
+                y = m[1, 1] * row + m[1, 2] - corner[1] + _RIM
+                z = m[2, 1] * row + m[2, 2] - corner[2] + _RIM
+                for column in range(math.ceil(first), math.floor(last) + 1):
+                    level = float(pixels[row * columns + column])
+                    if work.pasted[row, np.uint64(column)] and level >= min_level:
+                        if linear:
+                            _spread(sums, x + dx * column, y + dy * column, z + dz * column, level, compounding)
+                        else:
+                            _drop(sums, x + dx * column, y + dy * column, z + dz * column, level, compounding)
+
+
+@step
+def _drop(sums: Floats, x: float, y: float, z: float, level: float, compounding: int) -> None:
+    half = 0.5 + ON_BOUNDARY
+    at = _place(int(x + half), int(y + half), int(z + half))
+    if compounding == _MEAN:
+        _add(sums, at, level, 1.0)
+    else:
+        sums[at], sums[at + 1] = max(level, sums[at]) if compounding == _MAXIMUM else level, 1.0
+
+
+@step
+def _spread(sums: Floats, x: float, y: float, z: float, level: float, compounding: int) -> None:
+    i, j, k = int(x), int(y), int(z)
+    x, y, z = x - i, y - j, z - k
+    first = _place(i, j, k)
+    if compounding == _MEAN:
+        for corner in range(8):
+            _add(sums, first + _place(corner & 1, corner >> 1 & 1, corner >> 2), level, _share(corner, x, y, z))
+    else:
+        for corner in range(8):
+            at = first + _place(corner & 1, corner >> 1 & 1, corner >> 2)
+            if _share(corner, x, y, z) >= _LEAST_SHARE and (compounding != _MAXIMUM or level > sums[at]):
+                sums[at], sums[at + 1] = level, 1.0
+
+
+@step
+def _share(corner: int, x: float, y: float, z: float) -> float:
+    return (x if corner & 1 else 1 - x) * ((y if corner & 2 else 1 - y) * (z if corner & 4 else 1 - z))
+
+
+@step
+def _add(sums: Floats, at: int, level: float, weight: float) -> None:
+    # Unsigned, so that Numba does not test for a negative index.
+    sums[np.uint64(at)] += weight * level
+    sums[np.uint64(at + 1)] += weight
+
+
+@step
+def _place(x: int, y: int, z: int) -> int:
+    """Where a voxel's weighted sum is. Its weight comes next."""
+    return 2 * ((z * _SIDE + y) * _SIDE + x)
+
+
+@kernel
+def _settle(tickets: Array, tiles: Array, counts: Array, all_sums: Floats, voxels: Array) -> None:
+    """Turn sums into voxels, and clear them for the next tiles."""
+    while True:
+        tile = take(tickets)
+        if tile >= len(tiles):
+            return
+        sums, x, y, z = all_sums[tile], tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for k in range(min(TILE, counts[2] - z)):
+            for j in range(min(TILE, counts[1] - y)):
+                line, first = voxels[z + k, y + j, x:], _place(_RIM, _RIM + j, _RIM + k)
+                for i in range(min(TILE, counts[0] - x)):
+                    total, weight = sums[np.uint64(first + 2 * i)], sums[np.uint64(first + 2 * i + 1)]
+                    level = np.int32(total / max(weight, _LEAST_WEIGHT) + 0.5)
+                    line[i] = PASTED + level if weight >= _LEAST_WEIGHT else 0
+        for at in range(len(sums)):
+            sums[at] = 0

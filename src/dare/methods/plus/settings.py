@@ -1,0 +1,75 @@
+"""The options of method `plus`."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from dare.errors import DareError
+from dare.methods.base import Settings
+from dare.methods.plus.config import options_in
+
+COMPOUNDINGS = ("mean", "maximum", "latest")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlusSettings(Settings):
+    """The defaults are the paper's baseline. The option `config` takes all of them from a device-set XML."""
+
+    voxel_mm: float | tuple[float, ...] = 0.125
+    """One size, or x, y and z."""
+    interpolation: str = "linear"
+    compounding: str = "mean"
+    stick_length: int = 9
+    """The longest line, in voxels with both ends, that may fill a hole. Below 3, holes stay."""
+    sticks: int = 1
+    """How many of the shortest such lines are averaged."""
+    min_level: float = 0.0
+    """Darker pixels are not pasted."""
+    grid: str = "plus"
+    """`plus` starts at the lowest corner of any frame. `lattice` has the voxels of method `dare`."""
+    clip_px: tuple[float, ...] | None = None
+    """PLUS's clip rectangle (column, row, width, height), used in place of the sweep's mask. Size 0 is everything."""
+    fan: tuple[float, ...] | None = None
+    """PLUS's fan: two angles in degrees, then in pixels its origin (column, row), inner and outer radius."""
+
+    def __post_init__(self) -> None:
+        self._check_word("interpolation", ("linear", "nearest"))
+        self._check_word("compounding", COMPOUNDINGS)
+        self._check_word("grid", ("plus", "lattice"))
+        self._check_whole("stick_length", 0, 65)
+        self._check_whole("sticks", 1, 13)
+        self.check_number("min_level", -1e9, 255)
+        if isinstance(self.voxel_mm, Real):
+            self.check_number("voxel_mm", 0.001, 100)
+        else:
+            self._check_numbers("voxel_mm", 3, 0.001, 100)
+        for name, count in (("clip_px", 4), ("fan", 6)):
+            if getattr(self, name) is not None:
+                self._check_numbers(name, count, -1e6, 1e6)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [*super().names(), "config"]
+
+    def changed(self, options: dict[str, Any]) -> Self:
+        given = dict(options)
+        config = given.pop("config", None)
+        return super().changed(given if config is None else options_in(config) | given)
+
+    def _check_word(self, name: str, words: tuple[str, ...]) -> None:
+        if getattr(self, name) not in words:
+            raise DareError(f"{name} must be one of {', '.join(words)}, not {getattr(self, name)!r}.")
+
+    def _check_whole(self, name: str, low: int, high: int) -> None:
+        if getattr(self, name) not in range(low, high + 1):
+            raise DareError(f"{name} must be a whole number from {low} to {high}, not {getattr(self, name)!r}.")
+        object.__setattr__(self, name, int(getattr(self, name)))
+
+    def _check_numbers(self, name: str, count: int, low: float, high: float) -> None:
+        given = getattr(self, name)
+        values = list(given) if isinstance(given, list | tuple | np.ndarray) else []
+        if len(values) != count or not all(isinstance(value, Real) and low <= float(value) <= high for value in values):
+            raise DareError(f"{name} must be {count} numbers from {low:g} to {high:g}, not {given!r}.")
+        object.__setattr__(self, name, tuple(map(float, values)))
