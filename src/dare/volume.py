@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dare.arrays import Shape
@@ -62,7 +63,9 @@ class Volume:
             raise DareError("reslice_many needs at least one pose.")
         on_device = on_device and self.device == "cuda"
         if not on_device:
-            require_memory(5 * len(poses) * rows * columns, f"A stack of {len(poses)} previews", "Ask for fewer at once.")
+            require_memory(
+                5 * len(poses) * rows * columns, f"A stack of {len(poses)} previews", "Ask for fewer at once."
+            )
         planes = [Plane(pose, (rows, columns)) for pose in poses]
         return self.model.reslice_many(planes, self._settings(options), on_device)
 
@@ -84,6 +87,15 @@ class Volume:
                 earlier = self.model if snapshot.extends(self.snapshot) else None
                 self.model = self._model_type(snapshot, self.settings, self.device, earlier)
                 self.snapshot = snapshot
+
+    def warm_up(self) -> None:
+        """Compile all that `add` and `reslice` need, so that neither pauses later. The exam is not changed."""
+        frames = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
+        poses = np.tile(np.diag([0.25, 0.25, 0.25, 1.0]), (3, 1, 1))
+        poses[:, 2, 3] = 0, 0.5, 1
+        trial = Volume(Exam(), self.method, self.device, **self.stored_settings()["options"])
+        trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
+        trial.reslice(poses[1])
 
     def stored_settings(self) -> dict[str, Any]:
         """The method and the options that differ from its defaults, as an exam keeps them."""

@@ -4,7 +4,7 @@ from dare.kernels import threads
 from dare.kernels.access import gather, load_run, scatter, store_fours, store_run, word_at
 from dare.kernels.compile import kernel
 from dare.kernels.lanes import any_lane, exp, floor, lane_numbers, larger, smaller, sqrt, to_int, where
-from dare.kernels.threads import take
+from dare.kernels.threads import jobs
 
 
 @kernel
@@ -43,7 +43,7 @@ def test_lanes_reach_the_memory_they_name():
 
 @kernel
 def count_visits(tickets, visits):
-    while (job := take(tickets)) < len(visits):
+    for job in jobs(tickets, len(visits)):
         visits[job] += 1
 
 

@@ -13,10 +13,6 @@ from dare.kernels.lanes import FLAG, INT, Call, element_of, ints, like, primitiv
 _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
 
 
-def _start(call: Call) -> Any:
-    return call.context.make_array(call.kinds[0])(call.context, call.builder, call.values[0]).data
-
-
 def _stored(call: Call) -> Any:
     return call.context.get_data_type(call.kinds[0].dtype)
 
@@ -53,7 +49,7 @@ def _narrowed(call: Call, index: int) -> Any:
 def _first_lane(call: Call, vector: Any, lane: int = 0) -> Any:
     """A pointer to a `vector` at the index that one lane of argument 1 holds."""
     index = call.builder.extract_element(call.argument(1, INT), _WORD(lane))
-    return call.builder.bitcast(call.builder.gep(_start(call), [index]), vector.as_pointer())
+    return call.builder.bitcast(call.builder.gep(call.start(), [index]), vector.as_pointer())
 
 
 def _load_run(call: Call) -> Any:
@@ -70,7 +66,7 @@ def _store_runs(call: Call, length: int) -> Any:
 
 
 def _scatter(call: Call) -> Any:
-    values, addresses = _narrowed(call, 2), _addresses(call, _start(call), _stored(call))
+    values, addresses = _narrowed(call, 2), _addresses(call, call.start(), _stored(call))
     _masked(call, "scatter", ir.VoidType(), values.type, values, addresses, _WORD(1), call.argument(3, FLAG))
     return call.context.get_dummy_value()
 
@@ -81,7 +77,7 @@ def _word_at(call: Call) -> Any:
 
 def _item(call: Call) -> Any:
     index = call.context.cast(call.builder, call.values[1], call.kinds[1], types.int64)
-    return call.builder.load(call.builder.gep(_start(call), [index]))
+    return call.builder.load(call.builder.gep(call.start(), [index]))
 
 
 def _read(array: Any, *kinds: Any) -> Any:
@@ -97,7 +93,7 @@ item = primitive("item", lambda array, _: array.dtype, _item, "{0}[{1}]")
 gather = primitive(
     "gather",
     _read,
-    lambda call: _widened(call, _gathered(call, _start(call), _stored(call), _stored(call))),
+    lambda call: _widened(call, _gathered(call, call.start(), _stored(call), _stored(call))),
     "({2} ? {0}[{1}] : 0)",
 )
 """gather(array, index, wanted)"""

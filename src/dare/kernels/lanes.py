@@ -70,6 +70,10 @@ class Call:
         convert = {(INT, FLOAT): "sitofp", (FLOAT, INT): "fptosi", (FLAG, INT): "zext", (FLAG, FLOAT): "uitofp"}
         return getattr(self.builder, convert[kind.element, element])(value, self.context.get_value_type(wanted))
 
+    def start(self) -> Any:
+        """A pointer to the data of the first argument, an array."""
+        return self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0]).data
+
     def spread(self, value: Any, width: int) -> Any:
         vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
         return self.pick(self.builder.insert_element(vector, value, _ELEMENTS[INT](0)), [0] * width)
@@ -192,6 +196,11 @@ def _any_lane(call: Call) -> Any:
     return call.builder.icmp_unsigned("!=", call.builder.bitcast(call.values[0], bits), bits(0))
 
 
+def _total(call: Call) -> Any:
+    name = f"llvm.vector.reduce.fadd.v{call.kinds[0].width}f32"
+    return call.intrinsic(name, _ELEMENTS[FLOAT], _ELEMENTS[FLOAT](0), call.values[0])
+
+
 lane_numbers = primitive(
     "lane_numbers",
     lambda: LanesType(INT, WIDTH),
@@ -205,6 +214,8 @@ larger = primitive("larger", _common, _extreme(">"), "max({0}, {1})")
 smaller = primitive("smaller", _common, _extreme("<"), "min({0}, {1})")
 where = primitive("where", lambda *kinds: like(element_of(*kinds[1:]), *kinds), _where, "({0} ? {1} : {2})")
 any_lane = primitive("any_lane", lambda _: FLAG, _any_lane, "({0})")
+total = primitive("total", lambda _: FLOAT, _total)
+"""The sum over all lanes of floats."""
 to_float = primitive("to_float", floats, lambda call: call.argument(0, FLOAT), "(float)({0})")
 to_int = primitive("to_int", ints, lambda call: call.argument(0, INT), "(int)({0})")
 """Rounds towards zero."""

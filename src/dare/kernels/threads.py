@@ -12,6 +12,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
 
 from dare.arrays import Array
 from dare.kernels.compile import step
@@ -30,7 +33,7 @@ def _pool(_process_id: int) -> ThreadPoolExecutor:
 
 
 def run(kernel: Callable[..., None], *arguments: Any, most_threads: int = 16) -> None:
-    """Call `kernel(tickets, *arguments)` on each thread. It loops `while (job := take(tickets)) < jobs`."""
+    """Call `kernel(tickets, *arguments)` on each thread. It loops `for job in jobs(tickets, count)`."""
     tickets = np.zeros(1, np.int64)
     pool = _pool(os.getpid())
     others = [pool.submit(kernel, tickets, *arguments) for _ in range(min(thread_count(), most_threads) - 1)]
@@ -44,9 +47,8 @@ def run(kernel: Callable[..., None], *arguments: Any, most_threads: int = 16) ->
 
 
 def _claim(call: Call) -> Any:
-    counter = call.context.make_array(call.kinds[0])(call.context, call.builder, call.values[0]).data
     amount = call.context.cast(call.builder, call.values[1], call.kinds[1], numba.int64)
-    return call.builder.atomic_rmw("add", counter, amount, "monotonic")
+    return call.builder.atomic_rmw("add", call.start(), amount, "monotonic")
 
 
 claim = primitive("claim", lambda *_: numba.int64, _claim)
@@ -58,3 +60,31 @@ def take(tickets: Array) -> int:
     """Inside a kernel: the number of the next job that no thread has taken."""
     job: int = claim(tickets, 1)
     return job
+
+
+class _JobsType(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Jobs", numba.int64)
+
+
+@register_model(_JobsType)
+class _JobsModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _JobsType) -> None:
+        super().__init__(manager, kind, [("counter", types.CPointer(numba.int64)), ("count", numba.int64)])
+
+
+def _start_jobs(call: Call) -> Any:
+    count = call.context.cast(call.builder, call.values[1], call.kinds[1], numba.int64)
+    return cgutils.make_anonymous_struct(call.builder, [call.start(), count])
+
+
+def _next_job(_context: Any, builder: Any, _signature: Any, values: Any, result: Any) -> None:
+    counter, count = cgutils.unpack_tuple(builder, values[0], 2)
+    job = builder.atomic_rmw("add", counter, count.type(1), "monotonic")
+    result.set_valid(builder.icmp_signed("<", job, count))
+    result.yield_(job)
+
+
+lower_builtin("iternext", _JobsType)(iternext_impl(RefType.UNTRACKED)(_next_job))
+jobs = primitive("jobs", lambda *_: _JobsType(), _start_jobs)
+"""jobs(tickets, count), inside a kernel: iterates over the numbers below `count` that no other thread has taken."""

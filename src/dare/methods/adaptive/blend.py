@@ -1,0 +1,186 @@
+"""From entries to pixels. The same steps run on 16 pixels at a time on the CPU, and on one in each GPU thread.
+
+Each frame has a cost, its mismatch in direction, and a presence at each pixel, which falls from 1 on its plane to 0 on
+its neighbours'. Picture water rising over the frames, cheapest first: a frame weighs its presence times its depth
+under the final level. The more presence is under water, the sooner the rise stops. So weights change continuously with
+the pose, yet all but the best two or three crossings of a point weigh exactly nothing, and are never read.
+"""
+
+from dare.arrays import Array
+from dare.kernels.access import item, word_at
+from dare.kernels.compile import step
+from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
+from dare.methods.adaptive import entry as field
+from dare.methods.adaptive.chain import MAX_REACH_MM
+
+FULL_PRESENCE = 2.5
+"""Presence at which the level stops rising. One crossing of a point by the probe has a presence of 1."""
+LEAST_RISE = 0.01
+SOFT_ANGLE_SQUARED = 0.05**2
+"""Beams within about 3 degrees cost nearly the same, so that the hand's tremor does not favour one neighbour."""
+HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.26
+SPARSE_MM = 8.0
+"""Presence fades with the gap that it bridges, so that a denser pass can show there."""
+NEVER = 1e30
+
+
+@step
+def at_pixel(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
+    return item(entries, at) + x * item(entries, at + 1) + y * item(entries, at + 2)
+
+
+@step
+def beam_angle_squared(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
+    """The squared chord between the frame's beam and the asked probe's, each running from its own apex."""
+    x_mm = x * item(entries, at + field.X_PER_COLUMN) + y * item(entries, at + field.X_PER_ROW)
+    y_mm = y * item(entries, at + field.Y_PER_ROW)
+    ax, ay = x_mm - item(entries, at + field.APEX_X), y_mm - item(entries, at + field.APEX_Y)
+    bx, by = x_mm - item(entries, at + field.OWN_APEX_X), y_mm - item(entries, at + field.OWN_APEX_Y)
+    squares = (ax * ax + ay * ay + item(entries, at + field.APEX_OFF_SQUARED)) * (bx * bx + by * by)
+    return larger(2.0 - 2.0 * (ax * bx + ay * by) / sqrt(squares + 1e-12), 0.0)
+
+
+@step
+def yielded(offset: Lanes, per_range: Lanes) -> Lanes:
+    """All of an offset well inside a range, and none of one far beyond it."""
+    size = abs(offset * per_range)
+    return offset / (1.0 + size * size * size)
+
+
+@step
+def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, phase: Lanes, depth: Lanes) -> Lanes:
+    """How far, on one axis, the picture moves with the probe instead of staying where the tracker put it."""
+    # Between two frames, interpolate along the probe's path; then the offset from that path is what remains.
+    path = phase * where(ahead, item(entries, at + field.STEP_NEXT), item(entries, at + field.STEP_PREVIOUS))
+    still = phase * where(ahead, item(entries, at + field.STILL_NEXT), item(entries, at + field.STILL_PREVIOUS))
+    jitter = still + item(entries, at + field.JITTER) * yielded(
+        offset - path, item(entries, at + field.PER_JITTER_RANGE)
+    )
+    softness = item(entries, at + field.SURFACE) * (1.0 - depth) * (1.0 - depth * item(entries, at + field.FADE))
+    return jitter + softness * yielded(offset - jitter, item(entries, at + field.PER_TISSUE_RANGE))
+
+
+@step
+def between(word: Lanes, fraction: Lanes) -> Lanes:
+    """Interpolate between a word's first two bytes."""
+    first = to_float(word & 255)
+    return first + fraction * (to_float((word >> 8) & 255) - first)
+
+
+@step
+def bilinear(upper: Lanes, lower: Lanes, across: Lanes, down: Lanes) -> Lanes:
+    above = between(upper, across)
+    return above + down * (between(lower, across) - above)
+
+
+@step
+def is_picture(word: Lanes) -> Lanes:
+    """A word of an edge map, with 1 in each of its first two bytes that is not 0."""
+    return smaller(word & 255, 1) | (smaller((word >> 8) & 255, 1) << 8)
+
+
+@step
+def blend(
+    column: Lanes, row: Lanes, tile: int, spans: Array, lists: Array, entries: Array, addresses: Array, used: Array
+) -> tuple[Lanes, Lanes]:
+    """Grey level and confidence at some pixels of a tile. Marks the entries that it reads, or would if in memory."""
+    x, y = to_float(column), to_float(row)
+    zero = x * 0.0
+    level, final_level = zero - NEVER, zero + NEVER
+    presence, presence_grey, presence_doubt = zero, zero, zero
+    weight, weight_grey, weight_doubt = zero, zero, zero
+    for place in range(item(spans, 2 * tile), item(spans, 2 * tile + 1)):
+        index = item(lists, place)
+        at = index * field.FIELDS
+        cost = zero + item(entries, at + field.COST)
+        if not any_lane(cost < final_level):
+            break
+        distance = at_pixel(entries, at + field.DISTANCE, x, y)
+        if not any_lane(abs(distance) < item(entries, at + field.REACH)):
+            continue
+
+        # The frame reaches as far as whichever neighbour lies on the pixel's side of it.
+        side = where(distance < 0.0, -1.0, 1.0)
+        gap_next = side * at_pixel(entries, at + field.GAP_NEXT, x, y)
+        gap_previous = side * at_pixel(entries, at + field.GAP_PREVIOUS, x, y)
+        gap = smaller(larger(gap_next, gap_previous), smaller(item(entries, at + field.REACH), MAX_REACH_MM))
+        reach = larger(gap, item(entries, at + field.LEAST_REACH))
+        wanted = (abs(distance) < reach) & (cost < final_level)
+        if not any_lane(wanted):
+            continue
+        phase = abs(distance) / reach
+        doubt = distance * distance * HALF_CONFIDENCE_MM**-2 + item(entries, at + field.MISMATCH)
+        if item(entries, at + field.K_BEAM) > 0:
+            angle_squared = beam_angle_squared(entries, at, x, y)
+            cost = cost + sqrt(angle_squared + SOFT_ANGLE_SQUARED) * item(entries, at + field.K_BEAM)
+            doubt = doubt + angle_squared * HALF_CONFIDENCE_RAD**-2
+            wanted = wanted & (cost < final_level)
+
+        u, v = at_pixel(entries, at + field.U, x, y), at_pixel(entries, at + field.V, x, y)
+        if item(entries, at + field.FOLLOWS) > 0:
+            depth = v * item(entries, at + field.DEPTH_PER_ROW) + item(entries, at + field.DEPTH_AT_ROW_0)
+            depth = smaller(larger(depth, 0.0), 1.0)
+            ahead, travelled = gap_next > gap_previous, phase * larger(gap, 0.0) / reach
+            offset_u, offset_v = (
+                at_pixel(entries, at + field.OFFSET_U, x, y),
+                at_pixel(entries, at + field.OFFSET_V, x, y),
+            )
+            u = u + followed(entries, at + field.SIDEWAYS, offset_u, ahead, travelled, depth)
+            v = v + followed(entries, at + field.DOWNWARDS, offset_v, ahead, travelled, depth)
+
+        left, right = item(entries, at + field.LEFT), item(entries, at + field.RIGHT)
+        top, bottom = item(entries, at + field.TOP), item(entries, at + field.BOTTOM)
+        feather = smaller(
+            (smaller(u - left, right - u) + 0.5) * item(entries, at + field.FEATHER_U),
+            (smaller(v - top, bottom - v) + 0.5) * item(entries, at + field.FEATHER_V),
+        )
+        wanted = wanted & (feather > 0.0)
+        if not any_lane(wanted):
+            continue
+        u, v = smaller(larger(u, left), right), smaller(larger(v, top), bottom)
+        whole_u, whole_v, columns = to_int(u), to_int(v), to_int(item(entries, at + field.COLUMNS))
+        across, down = u - to_float(whole_u), v - to_float(whole_v)
+        upper = whole_v * columns + whole_u
+        lower = upper + where(down > 0.0, columns, 0)
+
+        grey = zero
+        pixels, edges = item(addresses, 2 * index), item(addresses, 2 * index + 1)
+        if pixels != 0:
+            grey = bilinear(word_at(pixels, upper, wanted), word_at(pixels, lower, wanted), across, down)
+        if item(used, index) == 0:
+            used[index] = 1
+        if edges != 0:
+            edge_above = word_at(edges, upper, wanted)
+            if any_lane(wanted & ((edge_above & 255) < 255)):
+                # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
+                edge_below = word_at(edges, lower, wanted)
+                share = bilinear(is_picture(edge_above), is_picture(edge_below), across, down)
+                wanted = wanted & (share > 0.5)
+                grey = grey / larger(share, 0.5)
+                feather = smaller(feather, bilinear(edge_above, edge_below, across, down) * (1 / 255))
+
+        # An eased tent: a pair of neighbours still sums to 1, and the nearer keeps more of its own speckle.
+        here = (1.0 - phase) * (1.0 - phase) * (1.0 + 2.0 * phase) * (1.0 - gap * (1 / SPARSE_MM))
+        here = here * smaller(feather + item(entries, at + field.CLOSENESS), 1.0) * item(entries, at + field.SHARE)
+        here = where(wanted, larger(here, 1e-6), 0.0)
+
+        # Raise the level to this frame's cost. A curved probe's costs can come out of order, and start under water.
+        new_level = where(wanted, larger(level, cost), level)
+        rise, under = new_level - level, here * larger(new_level - cost, 0.0)
+        level = new_level
+        weight = weight + rise * presence + under
+        weight_grey = weight_grey + rise * presence_grey + under * grey
+        weight_doubt = weight_doubt + rise * presence_doubt + under * doubt
+        presence, presence_grey, presence_doubt = (
+            presence + here,
+            presence_grey + here * grey,
+            presence_doubt + here * doubt,
+        )
+        room = larger(1.0 / presence - 1 / FULL_PRESENCE, LEAST_RISE)
+        final_level = where(wanted, smaller(final_level, level + room), final_level)
+
+    covered, rise = presence > 0.0, final_level - level
+    weight = weight + rise * presence
+    grey = (weight_grey + rise * presence_grey) / weight
+    confidence = weight / (weight + weight_doubt + rise * presence_doubt)
+    return to_int(where(covered, smaller(grey + 0.5, 255.0), 0.0)), where(covered, confidence, 0.0)
