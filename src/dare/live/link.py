@@ -93,8 +93,8 @@ class Connection:
         self.complain = Complaints(peer)
         self.version = 1
         """The header version to send: 1, which every library reads, until the peer has sent 2."""
-        self.unreadable = 0
-        """How many messages were dropped as damaged."""
+        self.on_drop: Callable[[], None] = lambda: None
+        """Called for each message that is dropped as damaged."""
         self._socket = connected
         self._sending = threading.Lock()
         connected.settimeout(None)
@@ -128,7 +128,7 @@ class Connection:
                     self.complain(f"skipping messages of the unknown or unused type {message.kind!r}", once=True)
 
     def drop(self, error: BadMessage) -> None:
-        self.unreadable += 1
+        self.on_drop()
         self.complain(f"dropped a message: {error}")
 
     def send(self, *messages: Message) -> bool:

@@ -114,9 +114,10 @@ class PoseSource(Running):
         return self._client.connection is not None
 
     def _talk(self, connection: Connection) -> None:
-        for self.newest in self._steering.follow(connection):
+        for pose in self._steering.follow(connection):
+            self.newest = pose
             if self._on_pose:
-                self._on_pose(self.newest)
+                self._on_pose(pose)
 
     def close(self) -> None:
         self._client.close()

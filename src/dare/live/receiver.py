@@ -1,0 +1,200 @@
+"""Receiving tracked frames from PlusServer, or any OpenIGTLink server like it."""
+
+import math
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dare.arrays import Floats, Pixels
+from dare.live.codec import BadMessage, Message
+from dare.live.contents import POSE_KINDS, image_of, poses_of
+from dare.live.history import History
+from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, spawn
+from dare.live.tracking import Arrival, NoPose, Placer, Tracking, statuses_in
+
+PASS_GAP_S = 3.0
+"""After this long without a tracked frame, the next starts a new pass."""
+_SETTLING_S = 0.25
+_PATIENCE_S = 0.25
+"""How much later than its frame a pose may be delivered."""
+_BACKLOG_BYTES = 1 << 27
+"""What may wait for a slow disk. Beyond it, the sender has to wait."""
+_TICK_S = 0.05
+_PING_EVERY_S = 1.0
+_WANTED = POSE_KINDS | {"IMAGE", "STATUS"}
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    pixels: Pixels
+    """As sent, with no mask."""
+    image_to_world: Floats
+    timestamp_s: float
+    """Seconds since 1970 by the sender's clock, or by ours if it gave no time."""
+    arrived_s: float
+    """By this computer's `time.monotonic()`."""
+    new_pass: bool
+    """Whether it is the first after a connection or a long gap."""
+
+
+@dataclass
+class Counts:
+    received: int = 0
+    without_pose: int = 0
+    unreadable: int = 0
+    """Messages of any type with a bad CRC or unusable content."""
+    connections: int = 0
+
+
+class FrameReceiver(Running):
+    """Calls `on_frame` with each frame that has a valid pose, in order, and reconnects until it is closed.
+
+    One thread reads the network and another calls `on_frame`, so a slow caller does not hold up the sender. That
+    thread calls `on_idle` whenever it has caught up, and at least 20 times a second.
+    """
+
+    def __init__(
+        self,
+        address: AddressLike,
+        on_frame: Callable[[Frame], None],
+        tracking: Tracking | None = None,
+        *,
+        on_idle: Callable[[], None] = lambda: None,
+        reconnect: bool = True,
+    ) -> None:
+        self.address = Address.parse(address)
+        self.counts = Counts()
+        self.round_trip_s: float | None = None
+        """How long the server last took to answer GET_STATUS."""
+        self.error: Exception | None = None
+        """What `on_frame` or `on_idle` raised. No frame is handed over after it."""
+        self.ended = threading.Event()
+        """Set after an error, or when the connection ends and `reconnect` is off."""
+        self._on_frame, self._on_idle, self._reconnect = on_frame, on_idle, reconnect
+        self._tracking = tracking or Tracking()
+        self._placer = Placer(self._tracking)
+        self._complain = Complaints(self.address)
+        self._inbox: queue.SimpleQueue[tuple[Message | None, float] | None] = queue.SimpleQueue()
+        self._bytes_in = self._bytes_out = 0
+        self._image_name = self._tracking.image_name
+        self._waiting: deque[Arrival] = deque()
+        self._start_afresh()
+        self._client = Client(self.address, self._read, reconnect=reconnect)
+        self._worker = spawn("frames", self._work)
+
+    @property
+    def connected(self) -> bool:
+        return self._client.connection is not None
+
+    def close(self) -> None:
+        """Stop, once every frame that has arrived has been handed over."""
+        self._client.close()
+        self._inbox.put(None)
+        self._worker.join()
+
+    def _read(self, connection: Connection) -> None:
+        self.counts.connections += 1
+        connection.on_drop = self._count_unreadable
+        asked_s, answered_s = None, -math.inf
+        for message in connection.messages(_WANTED):
+            now_s = time.monotonic()
+            if message.kind != "STATUS":
+                self._bytes_in += len(message.content)
+                self._inbox.put((message, now_s))
+            elif asked_s is not None:
+                self.round_trip_s, asked_s, answered_s = now_s - asked_s, None, now_s
+            # Asked only amid frames, as an idle PlusServer sends STATUS of its own accord.
+            if message.kind == "IMAGE" and asked_s is None and now_s > answered_s + _PING_EVERY_S:
+                asked_s = now_s
+                connection.send(Message("GET_STATUS", "DARE"))
+            while self._bytes_in - self._bytes_out > _BACKLOG_BYTES and not self.error:
+                time.sleep(0.002)
+            if self.error:
+                break
+        self.round_trip_s = None
+        self._inbox.put((None, time.monotonic()))
+
+    def _count_unreadable(self) -> None:
+        self.counts.unreadable += 1
+
+    def _work(self) -> None:
+        try:
+            while True:
+                try:
+                    item = self._inbox.get(timeout=_TICK_S)
+                except queue.Empty:
+                    self._release(time.monotonic())
+                else:
+                    if item is None:
+                        return
+                    self._take(*item)
+                if self._inbox.empty():
+                    self._on_idle()
+        except Exception as error:
+            self.error = error
+            self._client.close()
+        finally:
+            self.ended.set()
+
+    def _take(self, message: Message | None, arrived_s: float) -> None:
+        if message is None:
+            self._release(math.inf)
+            self._start_afresh()
+            if not self._reconnect:
+                self.ended.set()
+            return
+        self._bytes_out += len(message.content)
+        time_s = message.timestamp_s or arrived_s + self._epoch_s
+        try:
+            if message.kind == "IMAGE":
+                self._take_image(message, time_s, arrived_s)
+            else:
+                for pose in poses_of(message):
+                    self._history.add_pose(self._tracking.link_named(pose.name), time_s, pose.matrix, pose.tracked)
+        except BadMessage as error:
+            self._count_unreadable()
+            self._complain(f"dropped a message: {error}")
+        self._release(arrived_s)
+
+    def _take_image(self, message: Message, time_s: float, arrived_s: float) -> None:
+        if self._image_name not in (None, message.name):
+            self._complain(f"ignoring the images {message.name!r}, and taking {self._image_name!r}", once=True)
+            return
+        pixels, embedded = image_of(message)
+        self._image_name = message.name
+        self.counts.received += 1
+        self._settled_s = min(self._settled_s, arrived_s + _SETTLING_S)
+        self._history.add_frame(time_s)
+        statuses = statuses_in(message.metadata)
+        # The first frames may have left before the server saw our version 2. The next with statuses speaks for them.
+        if statuses and arrived_s < self._settled_s:
+            for earlier in self._waiting:
+                earlier.statuses = earlier.statuses or statuses
+        self._waiting.append(Arrival(message.name, pixels, embedded, statuses, time_s, arrived_s))
+
+    def _release(self, now_s: float) -> None:
+        """Hand over, or count as lost, the oldest frames for which enough is known."""
+        wait_s = self._tracking.max_gap_s + max(0, self._tracking.time_offset_s) + _PATIENCE_S
+        while self._waiting:
+            frame = self._waiting[0]
+            overdue = now_s > frame.arrived_s + wait_s
+            try:
+                pose = self._placer.place(frame, self._history, settling=now_s < self._settled_s, overdue=overdue)
+            except NoPose as reason:
+                self.counts.without_pose += 1
+                self._complain(f"left out a frame without a valid pose: {reason}")
+            else:
+                if pose is None:
+                    return
+                new_pass = not -_PATIENCE_S < frame.timestamp_s - self._last_time_s < PASS_GAP_S
+                self._last_time_s = frame.timestamp_s
+                self._on_frame(Frame(frame.pixels, pose, frame.timestamp_s, frame.arrived_s, new_pass))
+            self._waiting.popleft()
+
+    def _start_afresh(self) -> None:
+        self._history = History()
+        self._epoch_s = time.time() - time.monotonic()
+        self._settled_s, self._last_time_s = math.inf, -math.inf

@@ -1,0 +1,149 @@
+"""Playing a recording as PlusServer would stream it."""
+
+import math
+import random
+import socket
+import threading
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from dare.arrays import Floats, Pixels
+from dare.errors import DareError
+from dare.geometry import probe_to_world
+from dare.live.codec import Message
+from dare.live.contents import POSE_KINDS, STATUS_OK, image_content, transform_content
+from dare.live.link import LOOPBACK, Connection, Listener, Running, spawn
+from dare.live.receiver import PASS_GAP_S
+from dare.store.exam import Exam
+from dare.sweep import Sweep
+
+_UNTIMED_RATE_HZ = 30.0
+_GREETING_S = 0.2
+"""Time for a new client to ask for version 2, before the first frame."""
+_IDLE_STATUS_S = 0.25
+_FAREWELL_S = 2.0
+
+
+class Replay(Running):
+    """Plays sweeps, or an exam's passes, from their start to each client that connects.
+
+    Each frame is an IMAGE `Image_Reference` and a TRANSFORM `ProbeToReference`, stamped with the time at which it
+    would have been acquired. It is sent `delay_s` later, give or take up to `jitter_s`, and never out of order.
+    `rate_hz` replaces the recorded times. Port 0 takes any free port, which `address` then holds.
+    """
+
+    def __init__(
+        self,
+        source: Sweep | Iterable[Sweep] | Exam,
+        port: int,
+        *,
+        host: str = LOOPBACK,
+        speed: float = 1.0,
+        rate_hz: float | None = None,
+        delay_s: float = 0.0,
+        jitter_s: float = 0.0,
+        loop: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if not (0 < speed < math.inf and (rate_hz is None or 0 < rate_hz < math.inf)):
+            raise DareError("The speed and the frame rate must be above 0.")
+        if not (0 <= delay_s <= 60 and 0 <= jitter_s <= 60):
+            raise DareError(f"The delay and the jitter must be 0 to 60 s, not {delay_s:g} s and {jitter_s:g} s.")
+        self._sweeps = _numbered_by_pass(source)
+        self._speed, self._rate_hz, self._loop = speed, rate_hz, loop
+        self._delay_s, self._jitter_s, self._seed = delay_s, jitter_s, seed
+        self._playing: set[Connection] = set()
+        self._played = False
+        self._listener = Listener(host, port, self._talk)
+        self.address = self._listener.address
+        self.error: DareError | None = None
+        """Why the recording could not be read to its end."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether a client has been sent everything, and no other is still being played to."""
+        return self._played and not self._playing
+
+    def close(self) -> None:
+        self._listener.close()
+
+    def _talk(self, connection: Connection) -> None:
+        left = threading.Event()
+
+        def listen() -> None:
+            for _ in connection.messages({"GET_STATUS"}, unused=POSE_KINDS):
+                if not left.wait(self._delay_s):
+                    connection.send(Message("STATUS", "", STATUS_OK))
+            left.set()
+
+        listener = spawn("listen", listen)
+        self._playing.add(connection)
+        try:
+            self._played |= self._play(connection, left)
+            # Closing outright could discard what the client has yet to read.
+            connection.end(socket.SHUT_WR)
+            left.wait(_FAREWELL_S)
+        except DareError as error:
+            self.error, self._played = error, True
+        finally:
+            left.set()
+            connection.end()
+            listener.join()
+            self._playing.discard(connection)
+
+    def _play(self, connection: Connection, left: threading.Event) -> bool:
+        jitter = random.Random(self._seed)
+        start_s, epoch_s = time.monotonic() + _GREETING_S, time.time() + _GREETING_S
+        for at_s, pixels, image_to_world, probe in self._frames():
+            due_s = start_s + at_s + max(0, self._delay_s + jitter.uniform(-self._jitter_s, self._jitter_s))
+            image = image_content(pixels, image_to_world)
+            while (wait_s := due_s - time.monotonic()) > 0:
+                if left.wait(min(wait_s, _IDLE_STATUS_S)):
+                    return False
+                if wait_s > _IDLE_STATUS_S:
+                    connection.send(Message("STATUS", "", STATUS_OK))
+            stamp_s = epoch_s + at_s
+            if not connection.send(
+                Message("IMAGE", "Image_Reference", image, stamp_s, {"ProbeToReferenceTransformStatus": "OK"}),
+                Message("TRANSFORM", "ProbeToReference", transform_content(probe), stamp_s, {"TransformStatus": "OK"}),
+            ):
+                return False
+        return True
+
+    def _frames(self) -> Iterator[tuple[float, Pixels, Floats, Floats]]:
+        """(seconds from the start, pixels, image_to_world, probe_to_world) of every frame, for ever if looping."""
+        start_s, last_pass = 0.0, self._sweeps[0][0]
+        while True:
+            for pass_id, sweep in self._sweeps:
+                # The protocol has no word for a new pass but a pause.
+                start_s += PASS_GAP_S * (pass_id != last_pass)
+                ends_s = start_s + np.cumsum(self._periods_s(sweep))
+                probes = probe_to_world(sweep.image_to_world, sweep.probe.face_px)
+                for first, chunk in sweep.chunks():
+                    for index, pixels in enumerate(chunk, first):
+                        yield start_s, pixels, sweep.image_to_world[index], probes[index]
+                        start_s = float(ends_s[index])
+                last_pass = pass_id
+            if not self._loop:
+                return
+
+    def _periods_s(self, sweep: Sweep) -> Floats:
+        """The time from each frame to the next."""
+        periods_s = np.full(len(sweep), 1 / (self._rate_hz or _UNTIMED_RATE_HZ))
+        if sweep.timestamps_s is not None and self._rate_hz is None:
+            steps_s = np.diff(sweep.timestamps_s)
+            periods_s[:-1] = np.where(steps_s > 0, steps_s, periods_s[:-1])
+        return periods_s / self._speed
+
+
+def _numbered_by_pass(source: Sweep | Iterable[Sweep] | Exam) -> list[tuple[int, Sweep]]:
+    if isinstance(source, Exam):
+        snapshot = source.snapshot
+        sweeps = list(zip((segment.pass_id for segment, _, _ in snapshot.runs()), snapshot.sweeps(), strict=True))
+    else:
+        sweeps = list(enumerate([source] if isinstance(source, Sweep) else source))
+    if not sweeps:
+        raise DareError("There are no frames to replay.")
+    return sweeps
