@@ -6,7 +6,7 @@ from dare.arrays import Array
 from dare.kernels.access import load_run, store_run
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, floor, lane_numbers, larger, smaller, to_float, to_int, where
-from dare.kernels.threads import run, take, thread_count
+from dare.kernels.threads import jobs, run, take, thread_count
 from dare.methods.plus.paste import FILLED, PASTED, TILE
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling
@@ -56,10 +56,7 @@ def _fill(
     reach = length - 2
     side = TILE + 2 * reach
     results = side**3
-    while True:
-        tile = take(tickets)
-        if tile >= len(tiles):
-            return
+    for tile in jobs(tickets, len(tiles)):
         x, y, z = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         _copy_pasted(voxels, x - reach, y - reach, z - reach, side, near)
         for k in range(min(TILE, voxels.shape[0] - z)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from dare.arrays import Array, Floats
 from dare.kernels.compile import kernel, step
-from dare.kernels.threads import run, take
+from dare.kernels.threads import jobs, run
 from dare.methods.plus.grid import ON_BOUNDARY, Grid
 from dare.methods.plus.settings import COMPOUNDINGS, PlusSettings
 from dare.methods.plus.tiles import GROUP_TILES, Tiling, Visits, bytes_at, narrowed
@@ -44,10 +44,7 @@ def _paste(
     columns = work.pasted.shape[1]
     # Linear pasting drops a pixel that has any of its eight voxels outside the grid.
     edge = ON_BOUNDARY if linear else 1.0
-    while True:
-        tile = take(tickets)
-        if tile >= len(work.tiles):
-            return
+    for tile in jobs(tickets, len(work.tiles)):
         sums, corner = all_sums[tile], work.tiles[tile]
         for visit in range(work.starts[tile], work.starts[tile + 1]):
             frame = work.visits[visit, 0]
@@ -116,10 +113,7 @@ def _place(x: int, y: int, z: int) -> int:
 @kernel
 def _settle(tickets: Array, tiles: Array, counts: Array, all_sums: Floats, voxels: Array) -> None:
     """Turn sums into voxels, and clear them for the next tiles."""
-    while True:
-        tile = take(tickets)
-        if tile >= len(tiles):
-            return
+    for tile in jobs(tickets, len(tiles)):
         sums, x, y, z = all_sums[tile], tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for k in range(min(TILE, counts[2] - z)):
             for j in range(min(TILE, counts[1] - y)):

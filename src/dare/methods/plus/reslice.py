@@ -7,7 +7,7 @@ from dare.geometry import Plane
 from dare.kernels.access import scatter, store_run, word_at
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, lane_numbers, larger, smaller, to_float, to_int
-from dare.kernels.threads import run, take
+from dare.kernels.threads import jobs, run
 from dare.methods.plus.grid import Grid
 from dare.view import View
 
@@ -33,10 +33,8 @@ def reslice(grid: Grid, voxels: Array, plane: Plane) -> View:
 def _reslice(tickets: Array, voxels: Array, window: int, m: Floats, image: Pixels, confidence: Array) -> None:
     (rows, columns), (nz, ny, nx) = image.shape, voxels.shape
     line_bytes, slice_bytes = 2 * nx, 2 * nx * ny
-    while True:
-        top = _BAND_ROWS * take(tickets)
-        if top >= rows:
-            return
+    for band in jobs(tickets, -(-rows // _BAND_ROWS)):
+        top = band * _BAND_ROWS
         for left in range(0, columns, WIDTH):
             for row in range(top, min(top + _BAND_ROWS, rows)):
                 i, x, in_x = _locate(m[0, 0], m[0, 0] * left + m[0, 1] * row + m[0, 2], nx)

@@ -20,8 +20,8 @@ from dare.methods.plus.clip import Bounds
 from dare.methods.plus.grid import Grid
 from dare.store.snapshot import Segment, Snapshot
 
-_GROUP = np.indices((4, 4, 4)).reshape(3, -1).T[:, ::-1]
-GROUP_TILES = len(_GROUP)
+_GROUP_SIDE = 4
+GROUP_TILES = _GROUP_SIDE**3
 """How many tiles are worked on at once."""
 
 
@@ -64,12 +64,12 @@ class Tiling:
 
     def groups(self, reach: int, label: str) -> Iterator[tuple[Array, Array]]:
         """Yield (a few tiles that lie within `reach` voxels of a frame, the frames near them)."""
-        side = 4 * self._side
-        firsts = side * np.indices(-(-self._grid.counts[::-1] // side)).reshape(3, -1).T[:, ::-1]
+        side = _GROUP_SIDE * self._side
+        firsts = side * _places(-(-self._grid.counts // side))
         for first in progress.track(firsts, label, len(firsts)):
             frames = np.flatnonzero(self._crossings(first[None], side, reach, slice(None))[0])
             if len(frames):
-                tiles = first + self._side * _GROUP
+                tiles = first + self._side * _places(np.full(3, _GROUP_SIDE))
                 tiles = tiles[(tiles < self._grid.counts).all(axis=1)]
                 tiles = tiles[self._crossings(tiles, self._side, reach, frames)[0].any(axis=1)]
                 yield np.ascontiguousarray(tiles), frames
@@ -101,6 +101,11 @@ class Tiling:
         halves = np.abs(to_image).sum(axis=-1) * ((side - 1) / 2 + reach)
         low, high = centres - halves, centres + halves
         return ((high >= 0) & (low <= self._last_pixel[frames])).all(axis=-1), low, high
+
+
+def _places(counts: Array) -> Array:
+    """Every (x, y, z) below these counts, with x running fastest."""
+    return np.argwhere(np.ones(counts[::-1], bool))[:, ::-1]
 
 
 @step

@@ -10,7 +10,7 @@ import numpy as np
 
 from dare.arrays import Array, Floats
 from dare.kernels.compile import kernel, step
-from dare.kernels.threads import take
+from dare.kernels.threads import jobs
 from dare.methods.plus.tiles import Visits, bytes_at, narrowed
 
 TILE = 16
@@ -37,10 +37,7 @@ def terms(beam: Floats, column: float, row: float) -> tuple[float, float, float,
 def accumulate(tickets: Array, work: Visits, beams: Floats, all_sums: Floats) -> None:
     """Add each pixel to the sums of its nearest voxel."""
     columns = work.pasted.shape[1]
-    while True:
-        tile = take(tickets)
-        if tile >= len(work.tiles):
-            return
+    for tile in jobs(tickets, len(work.tiles)):
         corner = work.tiles[tile]
         for visit in range(work.starts[tile], work.starts[tile + 1]):
             frame = work.visits[visit, 0]

@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 
 from dare.arrays import Array, Floats, Mask, Pixels
-from dare.geometry import Plane
+from dare.geometry import Plane, pixel_size_mm
 from dare.kernels.compile import kernel
-from dare.kernels.threads import run, take
+from dare.kernels.threads import jobs, run
 from dare.methods.base import Model, Settings
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.tiles import GROUP_TILES, Tiling, frame_corners_mm
 from dare.methods.tensor.fit import SUMS, TILE, accumulate, solve, terms
 from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import Probe, picture_bounds
+from dare.sweep import picture_bounds
 from dare.view import View
 
 _LEAST_WEIGHT = 0.01
@@ -40,15 +40,14 @@ class TensorModel(Model[TensorSettings]):
     def __init__(self, snapshot: Snapshot, settings: TensorSettings, device: str, earlier: Self | None) -> None:
         self.grid, corners_mm = _grid(snapshot, settings)
         self.grid.require_room(_bytes(self.grid), corners_mm)
-        self._probe = snapshot.segment(-1).probe if len(snapshot) else Probe(face_px=(0, 0))
+        self._snapshot = snapshot
         self._voxels = np.zeros((*self.grid.counts[::-1], 7), np.float32)
         tiling = Tiling(snapshot, self.grid, TILE, _pasted)
         for tiles, frames in tiling.groups(1, "Fitting tensors"):
             sums = np.zeros((len(tiles), TILE**3, SUMS))
             for segment, batch in tiling.batches(frames):
-                tiling.paste(
-                    tiles, segment, batch, accumulate, _beams(snapshot.image_to_world[batch], segment.probe), sums
-                )
+                beams = _beams(snapshot.image_to_world[batch], segment.probe.apex_px)
+                tiling.paste(tiles, segment, batch, accumulate, beams, sums)
             for first, tile in zip(tiles, sums, strict=True):
                 seen = np.flatnonzero(tile[:, [6, 12, 17]].any(axis=1))
                 place = tuple(first[::-1, None] + np.unravel_index(seen, (TILE,) * 3))
@@ -64,9 +63,21 @@ class TensorModel(Model[TensorSettings]):
 
     def reslice(self, plane: Plane, settings: TensorSettings) -> View:
         image, confidence = np.zeros(plane.shape, np.uint8), np.zeros(plane.shape, np.float32)
-        image_to_voxel, beam = self.grid.image_to_voxel(plane.image_to_world), _beams(plane.image_to_world, self._probe)
-        run(_reslice, self._voxels, image_to_voxel, beam, image, confidence)
+        if len(self._snapshot):
+            beam = _beams(plane.image_to_world, self._apex_px(plane))
+            run(_reslice, self._voxels, self.grid.image_to_voxel(plane.image_to_world), beam, image, confidence)
         return View(image, confidence)
+
+    def _apex_px(self, plane: Plane) -> Floats | None:
+        """The asked probe is the newest frame's, with its face at the same part of the image."""
+        segment = self._snapshot.segment(-1)
+        if segment.probe.apex_px is None:
+            return None
+        face_px = np.array(segment.probe.face_px)
+        stretch = (np.array(plane.shape[::-1]) - 1) / np.maximum(np.array(segment.shape[::-1]) - 1, 1)
+        zoom = pixel_size_mm(plane.image_to_world) / pixel_size_mm(self._snapshot.image_to_world[-1])
+        apex_px: Floats = face_px * stretch + (np.array(segment.probe.apex_px) - face_px) / zoom
+        return apex_px
 
 
 def _grid(snapshot: Snapshot, settings: TensorSettings) -> tuple[Grid, Floats]:
@@ -82,12 +93,12 @@ def _pasted(segment: Segment) -> Mask:
     return np.ones(segment.shape, bool) if segment.mask is None else segment.mask
 
 
-def _beams(image_to_world: Floats, probe: Probe) -> Floats:
+def _beams(image_to_world: Floats, apex_px: Floats | tuple[float, float] | None) -> Floats:
     """(..., 3, 3) matrices that take (column, row, 1) to a vector along the beam. Its sign does not matter."""
-    if probe.apex_px is None:
+    if apex_px is None:
         in_image = np.array([[0.0, 0, 0], [0, 0, 1]])
     else:
-        in_image = np.array([[1, 0, -probe.apex_px[0]], [0, 1, -probe.apex_px[1]]])
+        in_image = np.array([[1, 0, -apex_px[0]], [0, 1, -apex_px[1]]])
     beams: Floats = image_to_world[..., :3, :2] @ in_image
     return beams
 
@@ -95,10 +106,7 @@ def _beams(image_to_world: Floats, probe: Probe) -> Floats:
 @kernel
 def _reslice(tickets: Array, voxels: Array, m: Floats, beam: Floats, image: Pixels, confidence: Array) -> None:
     nz, ny, nx = voxels.shape[:3]
-    while True:
-        row = take(tickets)
-        if row >= image.shape[0]:
-            return
+    for row in jobs(tickets, image.shape[0]):
         for column in range(image.shape[1]):
             x = m[0, 0] * column + m[0, 1] * row + m[0, 2]
             y = m[1, 0] * column + m[1, 1] * row + m[1, 2]

@@ -1,0 +1,74 @@
+"""`dare evaluate`, and the options that it shares with `dare study`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dare.cli.inputs import Reading, open_exam, reads_sweeps
+from dare.cli.options import Device, Json, Overwrite, parse_settings
+from dare.cli.terminal import progress_bars, show
+from dare.errors import DareError
+from dare.output import new_folder
+
+if TYPE_CHECKING:
+    from dare.evaluation.trial import Trial
+
+Inputs = Annotated[list[Path], typer.Argument(help="The sweeps or exams to build from.", show_default=False)]
+Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
+Truth = Annotated[list[Path] | None, typer.Option(help="Another sweep of the same region, as ground truth.")]
+HoldOut = Annotated[Path | None, typer.Option(help="A list of frames to use as ground truth: numbers or image files.")]
+HoldOutEvery = Annotated[
+    int | None, typer.Option(min=2, metavar="N", help="Use every Nth frame as ground truth. The default, with N = 10.")
+]
+VoxelMm = Annotated[float, typer.Option(help="The grid that dare and plus share.")]
+MethodSettings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="METHOD.NAME=VALUE", help="Such as dare.radius_mm=0.25.")
+]
+
+
+def method_names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def open_trial(
+    inputs: list[Path], reading: Reading, truth: list[Path] | None, hold_out: Path | None, every: int | None
+) -> "Trial":
+    from dare.evaluation.trial import Trial, frames_listed
+
+    if sum(map(bool, (truth, hold_out, every))) > 1:
+        raise DareError("--truth, --hold-out and --hold-out-every each choose the ground truth. Give only one.")
+    exam = open_exam(inputs, reading)
+    if truth:
+        return Trial.second_sweep(exam, open_exam(truth, reading))
+    if hold_out:
+        return Trial.held_out(exam, frames_listed(hold_out, exam.snapshot, inputs))
+    every = every or 10
+    return Trial.held_out(exam, range(min(every, len(exam.snapshot)) // 2, len(exam.snapshot), every))
+
+
+@reads_sweeps
+def command(
+    inputs: Inputs,
+    output: Folder,
+    reading: Reading,
+    truth: Truth = None,
+    hold_out: HoldOut = None,
+    hold_out_every: HoldOutEvery = None,
+    methods: Annotated[str, typer.Option(help="The methods to compare.")] = "adaptive,dare,plus,tensor",
+    voxel_mm: VoxelMm = 0.125,
+    settings: MethodSettings = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Score and time each method against frames that it never saw, and write a report."""
+    from dare.evaluation.compare import Comparison, entries
+    from dare.evaluation.report import write_report
+    from dare.evaluation.summary import as_text
+
+    compared = entries(method_names(methods), voxel_mm, parse_settings(settings))
+    with new_folder(output, overwrite=overwrite) as draft, progress_bars():
+        trial = open_trial(inputs, reading, truth, hold_out, hold_out_every)
+        figures = write_report(draft, Comparison(trial, compared, device=device))
+    show(figures, f"{as_text(figures)}\n\nReport: {output / 'report.html'}", as_json)

@@ -1,0 +1,71 @@
+"""`dare study`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dare.cli import evaluate as shared
+from dare.cli.inputs import Reading, reads_sweeps
+from dare.cli.options import Device, Json, Overwrite, parse_settings
+from dare.cli.terminal import progress_bars, show
+from dare.errors import DareError
+from dare.output import new_folder
+
+command = typer.Typer(no_args_is_help=True, help="Make the paper's blinded reader study, and tally its answers.")
+
+
+@command.command()
+@reads_sweeps
+def make(
+    inputs: shared.Inputs,
+    output: shared.Folder,
+    reading: Reading,
+    truth: shared.Truth = None,
+    hold_out: shared.HoldOut = None,
+    hold_out_every: shared.HoldOutEvery = None,
+    methods: Annotated[str, typer.Option(help="The two methods to compare.")] = "dare,plus",
+    cases: Annotated[int, typer.Option(help="In part one, which compares the methods.")] = 17,
+    radius_cases: Annotated[int, typer.Option(help="In part two, in which clinicians compare two radii.")] = 9,
+    seed: Annotated[int | None, typer.Option(min=0, help="Sets the cases and their order. Default: random.")] = None,
+    voxel_mm: shared.VoxelMm = 0.125,
+    settings: shared.MethodSettings = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a page that readers answer offline, and the key that unblinds it."""
+    from dare.evaluation.compare import entries
+    from dare.evaluation.study import KEY, PAGE, write_study
+
+    names = shared.method_names(methods)
+    if len(names) != 2 or names[0] == names[1]:
+        raise DareError(f"A study compares two different methods, such as adaptive,plus, not {methods!r}.")
+    pair = entries(names, voxel_mm, parse_settings(settings))[:2]
+    with new_folder(output, overwrite=overwrite) as draft, progress_bars():
+        trial = shared.open_trial(inputs, reading, truth, hold_out, hold_out_every)
+        key = write_study(draft, trial, pair, cases=cases, radius_cases=radius_cases, seed=seed, device=device)
+
+    first, second = (len(part["cases"]) for part in key["parts"])
+    typer.echo(f"Part one has {first} cases, and part two {second}.")
+    if len(trial.truth) < max(cases, radius_cases):
+        typer.echo(f"The ground truth has only {len(trial.truth)} frames, and none is shown twice in a part.")
+    for name, share in key["coverage"].items():
+        if share < 0.5:
+            typer.echo(f"Method {name} covers {share:.0%} of the median case: readers will tell it by its holes.")
+    typer.echo(f"Give readers only {output / PAGE}\nKeep {output / KEY} for `dare study tally`.")
+
+
+@command.command()
+def tally(
+    key: Annotated[Path, typer.Argument(help="The study's key.json.", show_default=False)],
+    answers: Annotated[list[Path], typer.Argument(help="Readers' files, or a folder of them.", show_default=False)],
+    as_json: Json = False,
+) -> None:
+    """Count the readers' votes, as in the paper's Table 1."""
+    from dare.evaluation import tally as counting
+
+    files = [file for path in answers for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])]
+    if not (files := [file for file in files if file.resolve() != key.resolve()]):
+        raise DareError(f"There is no answer file (.json) in {', '.join(map(str, answers))}.")
+    counts = counting.tally(key, files)
+    show(counts, counting.as_text(counts), as_json)
