@@ -38,7 +38,7 @@ class NWires:
         ]
         if not patterns:
             raise DareError(
-                'The config defines no N-wire phantom: it has no <Pattern Type="NWire"> in PhantomDefinition/Geometry.\n'
+                'The config defines no N-wire phantom: no <Pattern Type="NWire"> in PhantomDefinition/Geometry.\n'
                 "Use the config that you would give to fCal."
             )
         try:

@@ -43,7 +43,7 @@ def draw_time(path: Path, result: TimeCalibration) -> None:
     signals.plot(elapsed_s, result.predicted_rows, linewidth=1, label="from the tracker, after the shift")
     signals.set(xlabel="Time (s)", ylabel="Row", title="The tank's floor")
     signals.invert_yaxis()
-    signals.legend(loc="upper right")
+    figure.legend(loc="outside lower left", ncols=2)
     misfit.plot(result.offsets_s, result.misfits_px)
     misfit.axvline(result.time_offset_s, color="C1")
     misfit.set(xlabel="Offset (s)", ylabel="Misfit (pixels)", ylim=(0, None), title=f"{result.time_offset_s:+.3f} s")

@@ -1,4 +1,4 @@
-"""N-wire calibration. Each N in each frame gives one pixel whose place on the phantom, and so on the probe, is known."""
+"""N-wire calibration. Each N in a frame gives a pixel whose place on the phantom, and so on the probe, is known."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -149,7 +149,7 @@ def _fit(sightings: Sightings) -> ProbeCalibration:
         _, errors_mm = solve(1 / errors_mm)
     outliers = errors_mm > _OUTLIER_MEDIANS * np.median(errors_mm)
     matrix = np.eye(4)
-    matrix[:3, [0, 1, 3]] = solve(1.0 - outliers)[0].T
+    matrix[:3, [0, 1, 3]] = solve(np.where(outliers, 0.0, 1.0))[0].T
     return ProbeCalibration(
         image_to_probe=with_normal(matrix), sightings=sightings, outliers=outliers.reshape(len(sightings), -1)
     )

@@ -30,7 +30,8 @@ def find_spots(image: Pixels, most: int) -> tuple[Floats, Floats]:
     if len(peaks) > 4 * most:  # Most of these are noise, so they give its level.
         peaks = peaks[rise[tuple(peaks.T)] > 2 * np.median(rise[tuple(peaks.T)])]
 
-    centres, heights, taken = [], [], np.zeros(image.shape, bool)
+    centres: list[tuple[float, float]] = []
+    heights, taken = [], np.zeros(image.shape, bool)
     for row, column in peaks[: 4 * most]:
         top, left = max(row - reach, 0), max(column - 2 * reach, 0)
         window = np.s_[top : row + reach + 1, left : column + 2 * reach + 1]

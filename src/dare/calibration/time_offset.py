@@ -14,7 +14,7 @@ from dare.io.transforms import Track
 MIN_FRAMES = 30
 MAX_FRAMES = 10_000
 MAX_SEARCH_S = 5.0
-MIN_CORRELATION = 0.9
+MIN_CORRELATION = 0.95
 _STEP_S = 0.01
 _MAX_GAP_S = 0.2
 """Poses further apart than this say too little of a brisk movement between them."""
@@ -66,18 +66,14 @@ def calibrate_time(recording: TankRecording, max_offset_s: float = 2.0) -> TimeC
             f"The floor shows as a line in {seen.sum()} of {count} frames, and {MIN_FRAMES} are needed.\n"
             "Keep it in view for ten seconds or so, with the probe about upright."
         )
-    times_s, rows = recording.frame_times_s[seen], rows[seen]
-    first = _search(motion, times_s, rows, offsets_s)
-    misses = np.abs(first.floor_rows - first.predicted_rows)
-    kept = misses <= _OUTLIER_MEDIANS * np.median(misses)
-    return _checked(_search(motion, first.times_s[kept], first.floor_rows[kept], offsets_s))
+    return _checked(_search(motion, recording.frame_times_s[seen], rows[seen], offsets_s))
 
 
 class _Motion:
     """The ways in which the probe moved, as signals in time.
 
-    The height of the face above any plane is linear in the 12 numbers of the marker's pose. So the floor's depth can be
-    fitted without knowing the probe's calibration or where the floor is, and rocking the probe biases nothing.
+    The face's height above the floor is linear in the marker's position and in the upward parts of its three axes. So
+    the floor's depth can be fitted without the probe's calibration, and rocking the probe does not bias the offset.
     """
 
     def __init__(self, track: Track, times_s: Floats) -> None:
@@ -89,7 +85,8 @@ class _Motion:
                 f"The tracked probe hardly moves in its {len(poses)} valid poses.\n"
                 "Move it up and down by a few cm, in view of the tracker. Check also that the poses are in mm."
             )
-        numbers = (poses[:, :3] * (_LEVER_MM, _LEVER_MM, _LEVER_MM, 1)).reshape(-1, 12)
+        upward = np.linalg.eigh(np.cov(poses[:, :3, 3].T))[1][:, -1]
+        numbers = np.column_stack([poses[:, :3, 3], _LEVER_MM * upward @ poses[:, :3, :3]])
         signals, sizes, _ = np.linalg.svd(numbers - numbers.mean(axis=0), full_matrices=False)
         self._signals = signals[:, sizes > 0.01 * sizes[0]].T
 
@@ -99,16 +96,21 @@ class _Motion:
         flags: Mask = gaps_s[np.searchsorted(self._times_s, times_s)] <= _MAX_GAP_S
         return flags
 
-    def predict(self, rows: Floats, times_s: Floats) -> Floats:
-        """The closest that the motion at these times can come to `rows`."""
+    def predict(self, rows: Floats, times_s: Floats) -> tuple[Floats, Mask]:
+        """The closest that the motion at these times can come to `rows`, and which of those are no outliers."""
         terms = np.column_stack([np.ones(len(rows)), *(np.interp(times_s, self._times_s, s) for s in self._signals)])
-        predicted: Floats = terms @ np.linalg.lstsq(terms, rows)[0]
-        return predicted
+        kept = np.ones(len(rows), bool)
+        for _ in range(4):
+            predicted = terms @ np.linalg.lstsq(terms[kept], rows[kept])[0]
+            misses = np.abs(rows - predicted)
+            kept = misses <= _OUTLIER_MEDIANS * np.median(misses)
+        return predicted, kept
 
 
 def _search(motion: _Motion, times_s: Floats, rows: Floats, offsets_s: Floats) -> TimeCalibration:
     def misfit_px(offset_s: float, used: Mask) -> float:
-        return float(np.std(rows[used] - motion.predict(rows[used], times_s[used] + offset_s)))
+        predicted, kept = motion.predict(rows[used], times_s[used] + offset_s)
+        return float(np.std((rows[used] - predicted)[kept]))
 
     covered = np.array([motion.covers(times_s + offset_s) for offset_s in offsets_s])
     counts = covered.sum(axis=1)
@@ -123,11 +125,12 @@ def _search(motion: _Motion, times_s: Floats, rows: Floats, offsets_s: Floats) -
     misfits_px = np.array(list(map(misfit_px, offsets_s, covered)))
     near_s, used = offsets_s[misfits_px.argmin()], covered[misfits_px.argmin()]
     best_s = float(minimize_scalar(misfit_px, bounds=(near_s - _STEP_S, near_s + _STEP_S), args=(used,)).x)
+    predicted, kept = motion.predict(rows[used], times_s[used] + best_s)
     return TimeCalibration(
         time_offset_s=best_s,
-        times_s=times_s[used],
-        floor_rows=rows[used],
-        predicted_rows=motion.predict(rows[used], times_s[used] + best_s),
+        times_s=times_s[used][kept],
+        floor_rows=rows[used][kept],
+        predicted_rows=predicted[kept],
         offsets_s=offsets_s,
         misfits_px=misfits_px,
     )
@@ -141,7 +144,8 @@ def _checked(result: TimeCalibration) -> TimeCalibration:
             f"tracker (the best correlation is {result.correlation:.2f}{', at the very end' * at_limit}).\n"
             "Check that images and poses are of one recording, or search further with --max-offset-s."
         )
-    rivals_s = result.offsets_s[result.misfits_px <= 1.2 * result.misfits_px.min()]
+    between_steps_px = np.percentile(np.abs(np.diff(result.misfits_px)), 90) / 2
+    rivals_s = result.offsets_s[result.misfits_px <= 1.2 * result.misfits_px.min() + between_steps_px]
     if np.ptp(rivals_s) > 0.2:
         raise DareError(
             f"Offsets of {rivals_s[0]:.2f} and {rivals_s[-1]:.2f} s fit about equally well.\n"

@@ -61,7 +61,7 @@ def probe(
         *("".join(f"{number:13.6f}" for number in row) for row in matrix),
         f"Pixels of {across_mm:.4f} x {down_mm:.4f} mm, skewed by {result.skew_deg:.2f} degrees.",
         *(_ERRORS.format(name=name.title(), **values) for name, values in errors.items()),
-        f"{result.outliers.sum()} of {result.outliers.size} points were kept out of the fit. The errors count them all.",
+        f"{result.outliers.sum()} of {result.outliers.size} points were kept out of the fit. The errors count all.",
         f"Wrote {output} and {picture}",
     ]
     show({**figures, "outliers": int(result.outliers.sum()), **errors}, "\n".join(lines), as_json)

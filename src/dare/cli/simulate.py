@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,7 +48,7 @@ def command(
     for owner, names in _ONLY_FOR.items():
         if owner != scene and (stray := [name for name in names if name in changed]):
             raise DareError(f"--{stray[0].replace('_', '-')} applies only to --scene {owner}.")
-    count = {} if frames is None else {"frames": frames}
+    count: dict[str, Any] = {} if frames is None else {"frames": frames}
     tracker = sim.Tracker(noise_mm=noise_mm, noise_deg=noise_deg)
     with new_folder(output, overwrite=overwrite) as draft, progress_bars():
         if scene == Scene.wires:

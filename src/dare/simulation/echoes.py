@@ -19,6 +19,8 @@ SCATTERERS_PER_CELL = 8
 SLICE_REACH = 2.8
 """The beam's elevational profile ends this many standard deviations from the plane."""
 
+_MOST_GAIN = 6.0
+"""Time-gain compensation stops here, as it would otherwise turn a long path through water white."""
 _PHASES = 256
 _CARRIER = np.exp(2j * np.pi * np.arange(_PHASES) / _PHASES).view(np.float64).reshape(-1, 2)
 
@@ -104,7 +106,7 @@ def trace_beams(
                     # At a grazing angle, much of the beam is turned aside.
                     left *= (1 - mirror * mirror) * (1 - 2 * min(mirror, 0.4) * (1 - cosine) ** 2)
                 medium = entered
-            left *= media[medium, 1]
+            left = min(left * media[medium, 1], _MOST_GAIN)
             gains[sample, line, 0] = left
             gains[sample, line, 1] = left * media[medium, 0]
 

@@ -11,7 +11,7 @@ from dare.simulation.limits import require_within
 from dare.simulation.phantom import RADIUS_MM
 
 FRAME_RATE_HZ = 30.0
-_STEP_MM = 0.16
+_STEP_MM = 0.19
 """The distance between frames that the number of strokes is chosen for."""
 _SUNK_MM = 1.5
 """How far the middle of the face is held inside the surface, so that most of it touches."""
