@@ -14,28 +14,75 @@ Reading = dict[str, Any]
 """Keyword arguments for `read_sweep`."""
 
 
+def _option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
+
+
 def _reading(
-    config: Annotated[Path | None, typer.Option(help="The PLUS device-set XML.")] = None,
+    config: Annotated[Path | None, _option("The PLUS device-set XML.")] = None,
+    poses: Annotated[
+        list[Path] | None, _option("A pose table or tracker file. Repeat it for several recordings.")
+    ] = None,
+    calibration: Annotated[Path | None, _option("ImageToProbe: a 4x4 in a text file.")] = None,
+    pixel_mm: Annotated[str | None, _option("Pixel size, if the poses place the first pixel.", "MM[,MM]")] = None,
+    probe_width_mm: Annotated[float | None, _option("Image width, if the poses place its top centre.")] = None,
+    probe_depth_mm: Annotated[float | None, _option("Image depth, with --probe-width-mm.")] = None,
+    mask: Annotated[
+        str | None, _option("Picture area: auto (the default), config, none, an image, or LEFT,TOP,WIDTH,HEIGHT.")
+    ] = None,
+    orientation: Annotated[
+        str | None, _option("How the stored images lie: MF, UF (mirrored), MN (upside down) or UN.")
+    ] = None,
+    reference: Annotated[str | None, _option("The coordinate frame, or the table's tool, that is the world.")] = None,
+    tool: Annotated[str | None, _option("Which tool is on the probe.")] = None,
+    image_frame: Annotated[str | None, _option("The coordinate frame of the pixels, if it is not Image.")] = None,
+    pose_columns: Annotated[str | None, _option("Names for the table's columns, as in time_s,x,y,z,rx,ry,rz.")] = None,
+    quaternion: Annotated[str | None, _option("wxyz or xyzw, if the column names do not say.")] = None,
+    euler: Annotated[
+        str | None, _option("Order of the turns: xyz about fixed axes, XYZ about moving ones; or rotvec.")
+    ] = None,
+    length_unit: Annotated[str | None, _option("Of the poses: mm (the default), cm, m, um or in.")] = None,
+    angle_unit: Annotated[str | None, _option("deg or rad.")] = None,
+    time_unit: Annotated[str | None, _option("s, ms, us or ns.")] = None,
+    time_offset_s: Annotated[float | None, _option("A frame at time t takes the pose at t plus this.")] = None,
+    frame_times: Annotated[Path | None, _option("A table with each frame's time.")] = None,
+    frame_rate_hz: Annotated[float | None, _option("The rate of frames that have no times.")] = None,
+    pose_rate_hz: Annotated[float | None, _option("The rate of a table's frame counter, or of its rows.")] = None,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Leave out frames whose pose is NaN or singular.")
+    ] = False,
 ) -> Reading:
-    return {name: value for name, value in locals().items() if value is not None}
+    return {name: value for name, value in locals().items() if value is not None and value is not False and value != []}
 
 
 reads_sweeps = option_group("reading", _reading)
 """Decorates a command that has the parameter `reading: Reading`."""
 
 
-def open_exam(inputs: list[Path], reading: Reading, memory_mb: float | None = None, into: "Exam | None" = None) -> "Exam":
+def readings_for(inputs: list[Path], reading: Reading) -> list[Reading]:
+    """The options for each input. As many --poses as there are recordings go one to each, in order."""
+    from dare.store.exam import is_exam
+
+    recordings = [index for index, path in enumerate(inputs) if not is_exam(path)]
+    poses = reading.get("poses", [])
+    own = dict(zip(recordings, poses, strict=True)) if len(poses) == len(recordings) else {}
+    return [{**reading, "poses": own[index]} if index in own else reading for index in range(len(inputs))]
+
+
+def open_exam(
+    inputs: list[Path], reading: Reading, memory_mb: float | None = None, into: "Exam | None" = None
+) -> "Exam":
     """One exam from saved exams and recordings. Each recording is a pass."""
     from dare.store.exam import Exam, is_exam
 
     if into is None and len(inputs) == 1 and is_exam(inputs[0]):
         return Exam.open(inputs[0], memory_mb)
     exam = into or Exam(memory_mb)
-    for path in inputs:
+    for path, options in zip(inputs, readings_for(inputs, reading), strict=True):
         if is_exam(path):
             exam.append_all(Exam.open(path, memory_mb).snapshot)
         else:
             from dare.io import read_sweep
 
-            exam.append(read_sweep(path, **reading))
+            exam.append(read_sweep(path, **options))
     return exam

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dare.arrays import Floats, Mask
 from dare.io.frames import Frames
+from dare.io.poses import Poses
 from dare.io.transforms import Link, Track
 from dare.sweep import Probe
 
@@ -26,6 +27,11 @@ class Footage:
     image_valid: Mask | None = None
     transforms: dict[Link, Track] = field(default_factory=dict)
     """A track of `count` entries for each transform that was recorded with the frames."""
+    poses: Poses | None = None
+    """Poses that the file holds under no names."""
+    places_pixels: bool = False
+    """Whether the file says that those are `image_to_world`."""
+    calibration: Path | None = None
     pixel_mm: tuple[float, float] | None = None
     """The step to the next column and to the next row."""
     region: Mask | None = None

@@ -15,6 +15,7 @@ from dare.io.limits import check_size, readable
 from dare.io.pose_writer import write_pose_table
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")
+SUBFOLDERS = ("images", "frames")
 _FAULTS = (ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
@@ -34,7 +35,8 @@ def _natural_order(name: str) -> list[str | tuple[int, float]]:
 
 
 def read_image_folder(path: Path) -> Footage:
-    folder = path / "images" if (path / "images").is_dir() and not image_names(path) else path
+    subfolders = [path / name for name in SUBFOLDERS if (path / name).is_dir()]
+    folder = max([path, *subfolders], key=lambda each: len(image_names(each)))
     if not (names := image_names(folder)):
         raise DareError(f"{path} holds no image ({', '.join(SUFFIXES)}).\nName the folder of frames, or a recording.")
     typical = names[len(names) // 2]
@@ -55,7 +57,7 @@ def read_image_folder(path: Path) -> Footage:
     def decode(wanted: Array) -> Iterator[Array]:
         return in_parallel(read, pieces(wanted, 4 * model.nbytes))
 
-    ultra_nerf = folder != path and (path / "poses.npy").is_file()
+    ultra_nerf = folder.name == "images" and folder != path and (path / "poses.npy").is_file()
     return Footage(
         path=path,
         kind="Ultra-NeRF sweep" if ultra_nerf else "image folder",

@@ -9,25 +9,10 @@ import numpy as np
 
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
+from dare.io.fan import Fan
 from dare.io.limits import MAX_SETTINGS_BYTES, read_bytes
 from dare.io.transforms import OK, Link, Track, capitalised, name_of
 from dare.output import PathLike
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConfigFan:
-    """Angles run from the +row direction, positive towards +column."""
-
-    origin_px: tuple[float, float]
-    angles_deg: tuple[float, float]
-    radii_px: tuple[float, float]
-
-    def mask(self, shape: Shape) -> Mask:
-        y, x = np.arange(shape[0])[:, None] - self.origin_px[1], np.arange(shape[1]) - self.origin_px[0]
-        angle_deg, squared = np.degrees(np.arctan2(x, y)), x * x + y * y
-        within = (angle_deg >= self.angles_deg[0] - 1e-9) & (angle_deg <= self.angles_deg[1] + 1e-9)
-        inside: Mask = within & (squared >= self.radii_px[0] ** 2) & (squared <= self.radii_px[1] ** 2)
-        return inside
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +25,7 @@ class PlusConfig:
     reference_frame: str | None
     clip_px: tuple[int, int, int, int] | None
     """The clip rectangle's first column, first row, last column and last row. PLUS includes origin + size."""
-    fan: ConfigFan | None
+    fan: Fan | None
 
     def mask(self, shape: Shape) -> Mask | None:
         """The pixels inside both the clip rectangle and the fan, or None if that is all of them."""
@@ -120,7 +105,7 @@ def _clip(path: Path, volume: ElementTree.Element) -> tuple[int, int, int, int] 
     return (int(left), int(top), int(left + width), int(top + height)) if width > 0 and height > 0 else None
 
 
-def _fan(path: Path, volume: ElementTree.Element) -> ConfigFan | None:
+def _fan(path: Path, volume: ElementTree.Element) -> Fan | None:
     # The old name FanAngles is left out: PLUS accepts it, and then clips no fan.
     low, high = sorted(numbers(path, volume, "FanAnglesDeg", 2) or (0, 0))
     if low == high == 0:
@@ -128,4 +113,4 @@ def _fan(path: Path, volume: ElementTree.Element) -> ConfigFan | None:
     x, y = numbers(path, volume, "FanOriginPixel", 2) or numbers(path, volume, "FanOrigin", 2) or (0, 0)
     (start,) = numbers(path, volume, "FanRadiusStartPixel", 1) or (0,)
     (stop,) = numbers(path, volume, "FanRadiusStopPixel", 1) or numbers(path, volume, "FanDepth", 1) or (500,)
-    return ConfigFan(origin_px=(x, y), angles_deg=(low, high), radii_px=(start, stop))
+    return Fan(apex_px=(x, y), angles_deg=(low, high), radii_px=(start, stop))

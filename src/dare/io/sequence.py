@@ -38,7 +38,8 @@ def read_sequence(path: PathLike, orientation: str | None = None, *, pixels: boo
     count, rows, columns, channels = _sizes(raster)
     check_size(path, count, rows, columns)
     fields = _per_frame(raster, count)
-    frames, doubts = None, ()
+    frames = None
+    doubts: tuple[str, ...] = ()
     if pixels and rows * columns > 1:
         _require_b_mode(raster, bool(fields))
         raster.check_data()
@@ -65,8 +66,11 @@ def read_sequence(path: PathLike, orientation: str | None = None, *, pixels: boo
 
 def oriented(frames: Frames, code: str) -> Frames:
     """Frames stored as `code`, as MF: UF reverses columns, MN rows, and UN both."""
-    across, down = (-1 if code[0] == "U" else 1), (-1 if code[1] == "N" else 1)
-    return frames if across == down == 1 else frames.mapped(lambda piece: piece[:, ::down, ::across])
+    return frames.mapped(lambda piece: flipped(piece, code))
+
+
+def flipped(images: Array, code: str) -> Array:
+    return images[..., :: -1 if code[1] == "N" else 1, :: -1 if code[0] == "U" else 1]
 
 
 def _sizes(raster: Raster) -> tuple[int, int, int, int]:

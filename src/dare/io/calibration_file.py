@@ -1,0 +1,52 @@
+"""The probe's calibration, ImageToProbe, from a file."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from dare.arrays import Floats
+from dare.errors import DareError
+from dare.io.limits import MAX_SETTINGS_BYTES
+from dare.io.numpy_files import read_array
+from dare.io.plus_config import read_config
+from dare.io.pose_table import finite_numbers
+from dare.io.poses import square_matrices
+from dare.io.table import Table, is_number, read_text, split_rows
+from dare.io.transforms import find_chain
+from dare.output import PathLike
+
+
+def read_calibration(path: PathLike) -> Floats:
+    """The 4x4 in a text file, a .npy or a PLUS config. TUS-REC's scale and rigid matrices are multiplied."""
+    path = Path(path)
+    if path.suffix.lower() == ".xml":
+        return np.array(find_chain(read_config(path).transforms, "Image", "Probe").track.matrices[0])
+    values = read_array(path).ravel() if path.suffix.lower() == ".npy" else _numbers(path)
+    if len(values) not in (12, 16, 32):
+        raise DareError(
+            f"{path.name} holds {len(values)} numbers, and a calibration is a 4x4 matrix: 16 numbers, row by row, "
+            "that take (column, row, 0, 1) to mm on the probe."
+        )
+    matrices = square_matrices(values.reshape(-1, min(len(values), 16)), path.name)
+    if len(matrices) == 1:
+        return np.array(matrices[0])
+    for scale, rigid in (matrices, matrices[::-1]):
+        if np.array_equal(scale, np.diag(np.diag(scale))) and not np.allclose(np.abs(np.diag(scale)), 1):
+            return np.array(rigid @ scale)
+    raise DareError(f"{path.name} holds two matrices, and neither is a pixel-to-mm scale.\nKeep only ImageToProbe.")
+
+
+def _numbers(path: Path) -> Floats:
+    """The rows of numbers, without titles, comments, labels, and the brackets that NumPy or MATLAB print."""
+    text = re.sub(r"#.*|^\s*%.*", "", read_text(path, "calibration", MAX_SETTINGS_BYTES), flags=re.MULTILINE)
+    if "[" in text and re.search(r"\[\s*[-+.\d]", text):
+        text = re.sub(r"[\[\]();]", "\n", text).replace(",", " ")
+    lines, rows = [], []
+    for line, cells in split_rows(path, text):
+        cells = [cell for cell in cells if cell]
+        row = cells if is_number(cells[0]) else cells[1:]
+        if sum(map(is_number, row)) >= 3 and row not in (list("0123"), list("1234")):
+            lines += [line] * len(row)
+            rows += [[cell] for cell in row]
+    return finite_numbers(Table(path, ["an entry"], lines, rows), 0) if rows else np.empty(0)

@@ -1,0 +1,132 @@
+"""The fan of a curved or sector probe, from the outline of its echoes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from dare.arrays import Floats, Mask, Shape
+from dare.sweep import Probe
+
+_ON_LINE_PX = 1.5
+_HALF_ANGLES_DEG = (4.0, 82.0)
+_MAX_LOPSIDEDNESS_DEG = 12.0
+_ARC_BINS = 48
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fan:
+    apex_px: tuple[float, float]
+    angles_deg: tuple[float, float]
+    """From the central beam, positive towards +column."""
+    radii_px: tuple[float, float]
+    upward: bool = False
+    arcs: tuple[bool, bool] = (True, True)
+    """Whether an edge was seen at the near and at the far radius. If not, echoes merely end there."""
+
+    def polar(self, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
+        """(degrees, radius)"""
+        x, y = columns - self.apex_px[0], (rows - self.apex_px[1]) * (-1 if self.upward else 1)
+        return np.degrees(np.arctan2(x, y)), np.hypot(x, y)
+
+    def mask(self, shape: Shape) -> Mask:
+        angle_deg, radius = self.polar(np.arange(shape[1], dtype=float), np.arange(shape[0], dtype=float)[:, None])
+        within = (angle_deg >= self.angles_deg[0] - 1e-9) & (angle_deg <= self.angles_deg[1] + 1e-9)
+        return within & (radius >= self.radii_px[0] - 1e-9) & (radius <= self.radii_px[1] + 1e-9)
+
+    def probe(self) -> Probe:
+        x, y = self.apex_px
+        face_px = x, y - self.radii_px[0] if self.upward else y + self.radii_px[0]
+        return Probe(face_px=face_px, apex_px=self.apex_px, upward=self.upward)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The line column = `offset` + `slope` * row, which the outline follows for `length_px`."""
+
+    offset: float
+    slope: float
+    length_px: int
+
+
+def fit_fan(echoes: Mask) -> Fan | None:
+    """The fan that two straight, spreading sides of `echoes` bound, if there are such sides."""
+    outline = _outline(echoes)
+    try:
+        hull = ConvexHull(outline)
+    except (QhullError, ValueError):
+        return None
+    # A round blob hugs any tangent for about 2.5 times the root of its size.
+    least_px = max(16, 3.6 * math.sqrt(np.ptp(outline, axis=0).max()))
+    fits = []
+    for upward in (False, True):
+        left, right = (_best_side(outline, hull.equations, outward, upward) for outward in (-1, 1))
+        if left and right and min(left.length_px, right.length_px) >= least_px:
+            lopsided_deg = abs(math.degrees(math.atan(left.slope) + math.atan(right.slope)))
+            if lopsided_deg <= _MAX_LOPSIDEDNESS_DEG:
+                fits.append((left.length_px + right.length_px, upward, left, right))
+    if not fits:
+        return None
+    _, upward, left, right = max(fits, key=lambda fit: fit[0])
+    row = (right.offset - left.offset) / (left.slope - right.slope)
+    low, high = (math.degrees(math.atan(side.slope)) * (-1 if upward else 1) for side in (left, right))
+    wedge = Fan(
+        apex_px=(left.offset + left.slope * row, row), angles_deg=(low, high), radii_px=(0, math.inf), upward=upward
+    )
+    return with_radii(wedge, echoes)
+
+
+def _outline(echoes: Mask) -> Floats:
+    """(K, 2): the first and last pixel of each row and of each column, as (column, row)."""
+    points = []
+    for axis in (0, 1):
+        lines = np.flatnonzero(echoes.any(axis=axis))
+        for ends in (echoes.argmax(axis=axis), echoes.shape[axis] - 1 - np.flip(echoes, axis).argmax(axis=axis)):
+            points.append(np.stack([lines, ends[lines]] if axis == 0 else [ends[lines], lines], axis=1))
+    return np.unique(np.concatenate(points), axis=0).astype(np.float64)
+
+
+def _best_side(outline: Floats, hull_edges: Floats, outward: int, upward: bool) -> _Side | None:
+    """Of the hull's edges that could be this side of a fan, the one that most of the outline follows."""
+    best = None
+    for across, down, offset in hull_edges.tolist():
+        spread_deg = math.degrees(math.atan2(down if upward else -down, across * outward))
+        if not _HALF_ANGLES_DEG[0] <= spread_deg <= _HALF_ANGLES_DEG[1]:
+            continue
+        normal, inset = np.array([across, down]), _ON_LINE_PX / 2
+        centre = -(offset + inset) * normal
+        for _ in range(3):
+            near = outline[np.abs((outline - centre) @ normal) <= _ON_LINE_PX]
+            if len(near) < 3:
+                break
+            centre = near.mean(axis=0)
+            fitted = np.linalg.eigh(np.cov(near.T))[1][:, 0]
+            normal = fitted * np.sign(fitted @ normal)
+        length_px = len(np.unique(np.round(near @ [-normal[1], normal[0]] / 2))) * 2
+        spreads = normal[0] * outward > 0.1 and normal[1] * (1 if upward else -1) > 0.05
+        if spreads and (best is None or length_px > best.length_px):
+            # The outline's pixels lie up to one pixel inside the true edge.
+            best = _Side((centre @ normal + 0.5) / normal[0], -normal[1] / normal[0], length_px)
+    return best
+
+
+def with_radii(wedge: Fan, echoes: Mask) -> Fan | None:
+    """The wedge, cut to the nearest and the farthest of the echoes in it."""
+    rows, columns = np.nonzero(echoes)
+    angle_deg, radius = wedge.polar(columns.astype(np.float64), rows.astype(np.float64))
+    bins = np.floor((angle_deg - wedge.angles_deg[0]) / np.ptp(wedge.angles_deg) * _ARC_BINS).astype(int)
+    inside = (bins >= 0) & (bins < _ARC_BINS)
+    if inside.mean() < 0.9:
+        return None
+    nearest, farthest = np.full(_ARC_BINS, np.inf), np.zeros(_ARC_BINS)
+    np.minimum.at(nearest, bins[inside], radius[inside])
+    np.maximum.at(farthest, bins[inside], radius[inside])
+    near, far = float(nearest.min()), float(farthest.max())
+    # A flat edge also touches an arc, but only about the central beam.
+    slack_px = 2 + 0.005 * far
+    arcs = (
+        bool(np.mean(nearest < near + slack_px) > 0.6 or near < slack_px),
+        bool(np.mean(farthest > far - slack_px) > 0.4),
+    )
+    return Fan(apex_px=wedge.apex_px, angles_deg=wedge.angles_deg, radii_px=(near, far), upward=wedge.upward, arcs=arcs)

@@ -1,0 +1,140 @@
+"""Finding the picture area in a scanner's frames: a rectangle or a fan, without margins, menus and text.
+
+Black is not enough to call a pixel margin, since water and blood are black too. So a side of the picture is put
+where echoes end at a straight, sharp edge. Where they only fade, it reaches on to the first menu or the frame's edge.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from dare.arrays import Array, Mask, Pixels
+from dare.io.fan import Fan, fit_fan, with_radii
+from dare.io.screen import Screen, survey
+from dare.sweep import Probe, picture_bounds
+
+SAMPLE_FRAMES = 48
+_MIN_SIDE_PX = 16
+_WATER_SHARE = 0.25
+"""A blank band above or below the echoes that is deeper than this share of the frame is water, not margin."""
+_CLEARANCE_PX = 3
+
+Box = tuple[int, int, int, int]
+"""The first and last row, and the first and last column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture:
+    mask: Mask | None
+    """None if every pixel is picture."""
+    probe: Probe
+    kind: str
+    has_text: bool = False
+
+    @classmethod
+    def of(cls, mask: Mask, kind: str, probe: Probe | None = None, has_text: bool = False) -> "Picture":
+        probe = probe or Probe.linear(mask.shape, mask)
+        if mask.all():
+            return cls(mask=None, probe=probe, kind="whole image")
+        return cls(mask=mask, probe=probe, kind=kind, has_text=has_text)
+
+
+def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
+    """The picture area of (N, rows, columns) frames, which is sought only `within` a given area."""
+    within = np.ones(frames.shape[1:], bool) if within is None else within
+    top, bottom, left, right = picture_bounds(within.shape, within)
+    window = np.s_[top : bottom + 1, left : right + 1]
+    if min(bottom - top, right - left) < _MIN_SIDE_PX:
+        return Picture.of(within, "rectangle")
+    screen = survey(frames[:: -(-len(frames) // SAMPLE_FRAMES), *window])
+    area, fan = _area(screen) if screen.echoes.any() else (np.ones_like(screen.text), None)
+    mask = np.zeros_like(within)
+    mask[window] = area & ~screen.text
+    if not (mask := mask & within).any():
+        return Picture.of(within, "rectangle")
+    if fan:
+        fan = replace(fan, apex_px=(fan.apex_px[0] + left, fan.apex_px[1] + top))
+    return Picture.of(mask, "fan" if fan else "rectangle", fan.probe() if fan else None, bool(screen.text.any()))
+
+
+def _area(screen: Screen) -> tuple[Mask, Fan | None]:
+    shape = screen.echoes.shape
+    fan = fit_fan(screen.echoes)
+    echoes = screen.echoes | _steady_echoes(screen, fan)
+    top, bottom, left, right = _box(screen, echoes, fan is not None)
+    area = np.zeros(shape, bool)
+    area[top : bottom + 1, left : right + 1] = True
+    if fan is None:
+        return area, None
+    fan = with_radii(fan, echoes) or fan
+    to_face, to_end = sorted(max(0.0, (row - fan.apex_px[1]) * (-1 if fan.upward else 1)) for row in (top, bottom))
+    near = fan.radii_px[0] if fan.arcs[0] else min(fan.radii_px[0], to_face)
+    far = fan.radii_px[1] if fan.arcs[1] else max(fan.radii_px[1], to_end)
+    fan = replace(fan, radii_px=(near, far))
+    return area & fan.mask(shape), fan
+
+
+def _steady_echoes(screen: Screen, fan: Fan | None) -> Mask:
+    """Ring-down and saturated skin never change. Unlike a menu, they span the picture exactly and hold no text."""
+    labels, _ = ndimage.label(screen.drawn)
+    _, _, left, right = picture_bounds(labels.shape, screen.echoes)
+    steady = np.zeros_like(screen.drawn)
+    for number, box in enumerate(ndimage.find_objects(labels), 1):
+        if box[1].stop - box[1].start < _MIN_SIDE_PX or screen.text[box].any():
+            continue
+        patch = labels[box] == number
+        if fan is None:
+            spans = max(abs(box[1].start - left), abs(box[1].stop - 1 - right)) <= _CLEARANCE_PX
+        else:
+            rows, columns = np.nonzero(patch)
+            angle_deg, radius = fan.polar(columns + float(box[1].start), rows + float(box[0].start))
+            misfit_deg = np.abs([angle_deg.min() - fan.angles_deg[0], angle_deg.max() - fan.angles_deg[1]]).max()
+            spans = np.radians(misfit_deg) * radius.min() <= _CLEARANCE_PX and radius.max() < fan.radii_px[1]
+        steady[box] |= patch & spans
+    return steady
+
+
+def _box(screen: Screen, echoes: Mask, is_fan: bool) -> Box:
+    """The rectangle around the picture. Each side is looked at as if it were the top."""
+    rows, columns = echoes.shape
+    top, bottom, left, right = picture_bounds(echoes.shape, echoes)
+    gaps = [top, rows - 1 - bottom, left, columns - 1 - right]
+    menus = (screen.drawn | screen.text) & ~ndimage.maximum_filter(echoes, 2 * _CLEARANCE_PX + 1)
+
+    def as_top(image: Array, side: int) -> Array:
+        """The part that is as wide as the picture, turned so that `side` is at row 0."""
+        part = image[:, gaps[2] : columns - gaps[3]] if side < 2 else image[gaps[0] : rows - gaps[1]].T
+        return part[::-1] if side % 2 else part
+
+    edges = [_edge(as_top(echoes, side), as_top(screen.strength, side), gaps[side], side < 2) for side in range(4)]
+    # On a bare recording, a bright spot that stays where it is may be a wire.
+    is_screen = is_fan or screen.text.any() or sum(edge is not None for edge in edges) >= 2
+    for side in (2, 3, 0, 1):
+        blocked = np.flatnonzero(as_top(menus, side)[: gaps[side]].any(axis=1))
+        is_water = side < 2 and gaps[side] > _WATER_SHARE * rows and not menus.any()
+        if gaps[side] == 0 or as_top(screen.plain | screen.text, side)[: gaps[side]].mean() < 0.3:
+            gaps[side] = 0
+        elif (edge := edges[side]) is not None and not is_water:
+            gaps[side] = edge
+        else:
+            gaps[side] = min(gaps[side], blocked[-1] + 1 + _CLEARANCE_PX) if is_screen and len(blocked) else 0
+    return gaps[0], rows - 1 - gaps[1], gaps[2], columns - 1 - gaps[3]
+
+
+def _edge(echoes: Mask, strength: Array, gap: int, across_beam: bool) -> int | None:
+    """The row, near `gap`, at which echoes start all at once along a straight line. None if they fade in."""
+    if gap == 0 or gap + 12 > len(echoes):
+        return None
+    # Noise and compression smear the edge, and dark pixels on it may have been lost.
+    rows = np.arange(max(1, gap - 4), gap + 9)
+    profile = strength[: gap + 12].mean(axis=1)
+    row = int(rows[np.argmax(profile[rows] - profile[rows - 1])])
+    flush = echoes[max(row, gap) : max(row, gap) + 2].any(axis=0)
+    # Layers of tissue lie across the beam too, so an edge in that direction must be long.
+    long_enough = flush.mean() >= 0.5 if across_beam else flush.sum() >= max(0.15 * len(flush), 12)
+    outside, inside = strength[max(0, row - 2), flush].sum(), strength[row + 1, flush].sum()
+    abrupt = outside <= 0.35 * inside or strength[max(0, row - 4) : row - 1, flush].std(axis=1).max(initial=0) < 1
+    if not (long_enough and abrupt):
+        return None
+    return row - 1 if outside < 0.02 * inside < strength[row - 1, flush].sum() else row

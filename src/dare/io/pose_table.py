@@ -1,0 +1,228 @@
+"""Pose tables: matrices, quaternions or Euler angles, for one tool or for several as NDI exports them."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from dare.arrays import Floats, Mask
+from dare.errors import DareError
+from dare.io import pose_columns as roles
+from dare.io.options import ANGLES_DEG, LENGTHS_MM, TIMES_S, ReadOptions, flag
+from dare.io.pose_columns import Column, Tool, find_tools, role_of
+from dare.io.poses import PROBE_TO_TRACKER, Poses, poses_from_array, square_matrices, tool_transforms
+from dare.io.table import Table, read_table
+from dare.io.transforms import OK, Track
+
+SKIP_ADVICE = "Correct it, or pass --skip-bad to leave such frames out."
+_TRACKED = (OK, "1", "TRUE", "YES", "VALID", "TRACKED", "TRACKING", "ENABLED")
+_NDI_LOST = -3e28
+"""NDI writes -3.697314E28 for the numbers of a tool that it cannot see."""
+
+
+def read_pose_table(path: Path, options: ReadOptions) -> Poses:
+    table = read_table(path)
+    if table.width == 4 and table.header is None and len(table.rows) % 4 == 0:
+        stacked = np.stack([finite_numbers(table, column) for column in range(4)], axis=1)
+        return poses_from_array(stacked.reshape(-1, 4, 4), path.name, options.length_unit)
+    tools = find_tools(table, options.pose_columns)
+    probe = _choose_probe(table, tools, options)
+    track, unit_mm = _read_track(table, probe, options)
+    transforms = tool_transforms(track, unit_mm)
+    if options.reference is not None and options.reference.lower() not in ("tracker", "world"):
+        reference = _find_tool(table, tools, options.reference, "reference")
+        if reference is probe:
+            raise DareError("--tool and --reference name the same tool. The reference is the one on the patient.")
+        (transforms["Reference", "Tracker"],) = tool_transforms(*_read_track(table, reference, options)).values()
+        transforms = {(source, PROBE_TO_TRACKER[1]): track for (source, _), track in transforms.items()}
+
+    columns = probe.columns
+    numbers = table.numbers(columns["frame"].index) if "frame" in columns else None
+    files = table.texts(columns["file"].index) if "file" in columns else None
+    if numbers is not None and not np.isfinite(numbers).any():
+        files, numbers = files or table.texts(columns["frame"].index), None
+    stamps, times_s, doubts = None, None, ()
+    if counted := options.pose_rate_hz is not None:
+        ticks = np.arange(len(track)) if numbers is None else finite_numbers(table, columns["frame"].index)
+        times_s = (ticks - ticks.min()) / options.pose_rate_hz
+    elif "time" in columns:
+        stamps, unit_s, doubts = read_times(table, columns["time"], options)
+        times_s = stamps * unit_s
+    return Poses(
+        name=path.name,
+        transforms=transforms,
+        as_matrices=probe.has(roles.MATRIX[:12]),
+        timestamps_s=times_s,
+        own_clock=counted,
+        stamps=stamps,
+        files=files,
+        frame_numbers=numbers,
+        unit_mm=unit_mm,
+        doubts=doubts,
+    )
+
+
+def finite_numbers(table: Table, column: int) -> Floats:
+    values = table.numbers(column)
+    if not np.isfinite(values).all():
+        raise table.fault(int(np.argmin(np.isfinite(values))), column, "Correct it, or remove the line.")
+    return values
+
+
+def _choose_probe(table: Table, tools: list[Tool], options: ReadOptions) -> Tool:
+    if options.tool is not None:
+        return _find_tool(table, tools, options.tool, "tool")
+    if len(tools) > 1:
+        raise DareError(
+            f"{table.path.name} holds {len(tools)} tools: {', '.join(tool.label for tool in tools)}.\n"
+            "Say which is on the probe, as in --tool 1, and with --reference which, if any, is on the patient."
+        )
+    return tools[0]
+
+
+def _find_tool(table: Table, tools: list[Tool], wanted: str, option: str) -> Tool:
+    """By the number that its label starts with, or by words of its label."""
+
+    def words(text: str) -> list[str]:
+        return [word for word in re.findall(r"[a-z]+|\d+", text.lower()) if word != "port"]
+
+    asked = words(wanted)
+    found = [tool for tool in tools if words(tool.label)[: len(asked)] == asked]
+    found = found or [tool for tool in tools if not wanted.isdecimal() and set(asked) <= set(words(tool.label))]
+    if len(found) != 1:
+        labels = ", ".join(tool.label for tool in tools)
+        raise DareError(
+            f"{flag(option)} {wanted} does not name one tool of {table.path.name}. Its tools are: {labels}."
+        )
+    return found[0]
+
+
+def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, float]:
+    """A tool's poses in the table's unit, and that unit."""
+    used = tool.pose_roles
+    indices = [tool.columns[role].index for role in used]
+    values = np.stack([table.numbers(index) for index in indices], axis=1)
+    status = np.full(len(values), OK, object)
+    if "status" in tool.columns:
+        status[:] = [
+            OK if word.upper() in _TRACKED else word.upper()[:20] for word in table.texts(tool.columns["status"].index)
+        ]
+    for row in np.flatnonzero((status == OK) & ~(np.isfinite(values) & (values > _NDI_LOST)).all(axis=1)):
+        lost = (values[row] <= _NDI_LOST).any() or not any(table.rows[row][index] for index in indices)
+        if not (lost or options.skip_bad):
+            raise table.fault(row, indices[int(np.argmin(np.isfinite(values[row])))], SKIP_ADVICE)
+        status[row] = "MISSING" if lost else "NAN"
+    valid = status == OK
+    matrices = np.tile(np.eye(4), (len(values), 1, 1))
+    if valid.any() and used[0] == roles.MATRIX[0]:
+        matrices[valid] = square_matrices(values[valid], table.path.name)
+    elif valid.any():
+        matrices[valid, :3, 3] = values[valid, :3]
+        matrices[valid, :3, :3] = _rotations(table, tool, values[:, 3:], valid, options)
+    unit = _unit(table, tool, (*roles.POSITION, "m03", "m13", "m23"), LENGTHS_MM, options, "length_unit")
+    return Track(matrices, status.astype(str)), LENGTHS_MM[unit or "mm"]
+
+
+def _unit(
+    table: Table, tool: Tool, of: tuple[str, ...], units: dict[str, float], options: ReadOptions, option: str
+) -> str | None:
+    """The unit that the names of these columns or the option give. They must not contradict each other."""
+    stated = {tool.columns[role].unit for role in of if role in tool.columns} & units.keys()
+    if len(stated := (stated | {getattr(options, option)}) - {None}) > 1:
+        raise DareError(
+            f"The column names of {table.path.name} and {flag(option)} give different units: "
+            f"{', '.join(sorted(map(str, stated)))}.\nUse one."
+        )
+    return next(iter(stated), None)
+
+
+def _rotations(table: Table, tool: Tool, values: Floats, valid: Mask, options: ReadOptions) -> Floats:
+    used, values = tool.pose_roles[3:], values[valid]
+    if used == roles.ROTATION:
+        return values.reshape(-1, 3, 3)
+    if len(used) == 3:
+        rotation = _from_angles(table, tool, values, options)
+        return np.asarray(rotation.as_matrix())
+    if used == roles.UNORDERED_QUATERNION and options.quaternion is None:
+        raise DareError(
+            f"{table.path.name} does not say which part of its quaternions is the scalar.\n"
+            "Pass --quaternion wxyz if it comes first, or --quaternion xyzw if it comes last."
+        )
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(values, axis=1)
+    if (faulty := np.abs(lengths - 1) > 0.05).any() and not options.skip_bad:
+        line = np.array(table.lines)[valid][faulty][0]
+        raise DareError(
+            f"In {table.path.name}, line {line}, the quaternion has the length {lengths[faulty][0]:.3g}, not 1, "
+            f"so it is no rotation.\n{SKIP_ADVICE}"
+        )
+    first = used == roles.UNORDERED_QUATERNION and options.quaternion == "wxyz"
+    matrices: Floats = Rotation.from_quat(np.where(faulty[:, None], 1, values), scalar_first=first).as_matrix()
+    matrices[faulty] = np.nan
+    return matrices
+
+
+def _from_angles(table: Table, tool: Tool, angles: Floats, options: ReadOptions) -> Rotation:
+    used = tool.pose_roles[3:]
+    if options.euler is None:
+        raise DareError(
+            f"{table.path.name} has three angles, and does not say in which order or about which axes they turn.\n"
+            "Pass --euler: xyz for fixed (extrinsic) axes in that order, ZYX for axes that turn with the probe "
+            "(intrinsic; yaw, pitch, roll), any other such order, or rotvec for a rotation vector."
+        )
+    unit = _unit(table, tool, used, ANGLES_DEG, options, "angle_unit")
+    if unit is None and 0 < np.abs(angles).max() <= 2 * np.pi + 1e-3:
+        raise DareError(
+            f"No angle in {table.path.name} is above 2 pi, so they may be radians or degrees.\n"
+            "Pass --angle-unit rad or --angle-unit deg."
+        )
+    angles_deg = angles * ANGLES_DEG[unit or "deg"]
+    if options.euler == "rotvec":
+        return Rotation.from_rotvec(angles_deg, degrees=True)
+    if used == roles.ANGLES_BY_AXIS:
+        by_column = np.argsort([tool.columns[role].index for role in used])
+        by_axis = ["xyz".index(axis) for axis in options.euler.lower()]
+        angles_deg = angles_deg[:, by_axis if len(set(by_axis)) == 3 else by_column]
+    return Rotation.from_euler(options.euler, angles_deg, degrees=True)
+
+
+def read_times(table: Table, column: Column, options: ReadOptions) -> tuple[Floats, float, tuple[str, ...]]:
+    """The times as written, the seconds in one of their units, and what had to be assumed."""
+    if ":" in table.rows[0][column.index]:
+        return np.array([_clock_time_s(table, row, column.index) for row in range(len(table.rows))]), 1.0, ()
+    stamps = finite_numbers(table, column.index)
+    if unit := _unit(table, Tool("", {"time": column}), ("time",), TIMES_S, options, "time_unit"):
+        return stamps, TIMES_S[unit], ()
+    unit = likely_time_unit(stamps)
+    doubt = f"The times in {table.path.name} have no unit, and are taken as {unit}. If not, pass --time-unit."
+    return stamps, TIMES_S[unit], (doubt,)
+
+
+def likely_time_unit(stamps: Floats) -> str:
+    """The one unit in which the samples come at 0.5 to 500 Hz."""
+    steps = np.diff(np.unique(stamps))
+    step = float(np.median(steps)) if len(steps) else 0.0
+    return next((unit for unit, unit_s in TIMES_S.items() if step * unit_s < 2), "ns")
+
+
+def _clock_time_s(table: Table, row: int, column: int) -> float:
+    text = table.rows[row][column].replace(",", ".")
+    if clock := re.fullmatch(r"(?:(\d{1,3}):)?(\d\d?):(\d\d(\.\d+)?)", text):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise table.fault(row, column, "Write times as numbers, or as in 2025-01-31 14:05:09.250.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def read_frame_times(path: Path, options: ReadOptions) -> Floats:
+    """One time in seconds for each frame: the table's time column, or its last."""
+    table = read_table(path)
+    named = [
+        Column(index, unit) for index, (role, unit) in enumerate(map(role_of, table.header or [])) if role == "time"
+    ]
+    stamps, unit_s, _ = read_times(table, named[0] if named else Column(table.width - 1), options)
+    return stamps * unit_s

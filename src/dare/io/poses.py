@@ -1,0 +1,78 @@
+"""Poses from any source, before they are matched to frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dare.arrays import Array, Floats
+from dare.errors import DareError
+from dare.geometry import pixel_size_mm
+from dare.io.options import LENGTHS_MM
+from dare.io.transforms import Link, Track
+
+IMAGE_TO_WORLD, PROBE_TO_TRACKER = ("Image", "World"), ("Probe", "Tracker")
+MIN_PIXEL_MM = 0.002
+"""Finer than any scanner. A pixel size below it is in metres."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poses:
+    name: str
+    transforms: dict[Link, Track]
+    """Of equal length, in mm."""
+    named: bool = False
+    """Whether the source names its coordinate frames, as PLUS does and a table does not."""
+    as_matrices: bool = False
+    timestamps_s: Floats | None = None
+    own_clock: bool = False
+    """Whether the times count from the first pose, and not on a clock shared with the frames."""
+    stamps: Floats | None = None
+    """The times as they were written, which may be the names of images."""
+    files: list[str] | None = None
+    frame_numbers: Floats | None = None
+    unit_mm: float = 1.0
+    doubts: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.transforms.values())))
+
+
+def is_rigid(matrices: Floats) -> bool:
+    """Whether most of these have axes of length 1, and so carry no pixel size."""
+    with np.errstate(over="ignore"):
+        return bool(2 * np.sum((np.abs(pixel_size_mm(matrices) - 1) < 0.05).all(axis=-1)) >= len(matrices))
+
+
+def square_matrices(values: Array, name: str) -> Floats:
+    """(N, 4, 4) from 16 or 12 entries each."""
+    if values.dtype.kind not in "uif" or values.shape[1:] not in ((4, 4), (3, 4), (16,), (12,)) or not len(values):
+        raise DareError(
+            f"The poses in {name} must be numbers of the shape (N, 4, 4), not {values.dtype} {values.shape}."
+        )
+    rows = values.reshape(len(values), -1, 4)
+    matrices = np.tile(np.eye(4), (len(values), 1, 1))
+    matrices[:, : rows.shape[1]] = rows
+    # Only a matrix that was written by columns has its position in the last row and nothing in the last column.
+    by_columns = not np.nan_to_num(matrices[:, :3, 3]).any() and np.nan_to_num(matrices[:, 3, :3]).any()
+    return matrices.swapaxes(1, 2).copy() if by_columns else matrices
+
+
+def tool_transforms(track: Track, unit_mm: float) -> dict[Link, Track]:
+    """Name poses for what they are, in mm: a probe's if they are rigid, and the image's if they carry a pixel size."""
+    matrices = track.matrices.copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrices[:, :3, 3] *= unit_mm
+        if is_rigid(matrices[track.valid]):
+            flat = ~matrices[:, :3, 2].any(axis=1)
+            matrices[flat, :3, 2] = np.cross(matrices[flat, :3, 0], matrices[flat, :3, 1])
+            return {PROBE_TO_TRACKER: Track(matrices, track.status)}
+        matrices[:, :3, :3] *= unit_mm
+    return {IMAGE_TO_WORLD: Track(matrices, track.status)}
+
+
+def poses_from_array(values: Array, name: str, length_unit: str | None, timestamps_s: Floats | None = None) -> Poses:
+    unit_mm = LENGTHS_MM[length_unit or "mm"]
+    transforms = tool_transforms(Track.of(square_matrices(values, name)), unit_mm)
+    if timestamps_s is not None and (timestamps_s.shape != (len(values),) or not np.isfinite(timestamps_s).all()):
+        raise DareError(f"{name} must hold one finite time for each of its {len(values)} poses.")
+    return Poses(name=name, transforms=transforms, timestamps_s=timestamps_s, unit_mm=unit_mm)

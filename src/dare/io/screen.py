@@ -1,0 +1,98 @@
+"""What a scanner's screen shows where, judged from how each pixel behaves over a recording."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from dare.arrays import Array, Mask, Pixels
+
+_MAX_NOISE = 3.0
+"""The standard deviation, in grey levels, that a frame grabber may add to a blank screen."""
+_HALO_PX = 17
+"""JPEG and video codecs smear an edge over one block on either side."""
+_STROKE_PX = 7
+_EIGHT_WAYS = np.ones((3, 3), bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screen:
+    echoes: Mask
+    """The large patches that change as tissue does. In a still recording, those that are lit."""
+    drawn: Mask
+    """What stands out from the background and never changes: menus and text, but also a probe's ring-down."""
+    plain: Mask
+    """What is even and steady, as a margin is."""
+    text: Mask
+    """Boxes around lines of writing."""
+    strength: Array
+    """How far each pixel lies from the background, on average."""
+
+
+def survey(frames: Pixels) -> Screen:
+    mean, spread = _mean_and_spread(frames)
+    background, noise = _background(mean, spread)
+    threshold = 2.5 * noise + 0.01
+    strength = np.abs(mean - background) + spread
+    changing = (spread > threshold) & (spread > 0.02 * strength) & (spread > 0.2 * _grown(spread, _HALO_PX))
+    text = _text(mean, spread)
+    grain = max(1, min(frames.shape[1:]) // 160) * 2 + 1
+    echoes = _large_patches(changing & ~text, spread, grain)
+    # If little changes, the probe was held still, and what changes is a clock or noise.
+    if still := len(frames) < 3 or echoes.mean() < 0.002:
+        lit = (strength > 2 * threshold + 2 * noise) & (strength > 0.1 * _grown(strength, _HALO_PX))
+        echoes = _large_patches(lit & ~text, np.ones_like(mean), grain + 2, share=0.1)
+    drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
+    plain = (spread <= threshold + 1) & (_grown(mean, 3) - _shrunk(mean, 3) <= threshold + 2)
+    return Screen(echoes=echoes, plain=plain, drawn=drawn, text=text & ~echoes if still else text, strength=strength)
+
+
+def _mean_and_spread(frames: Pixels) -> tuple[Array, Array]:
+    total, squares = np.zeros(frames.shape[1:], np.uint32), np.zeros(frames.shape[1:], np.uint32)
+    for frame in frames:
+        total += frame
+        squares += np.square(frame, dtype=np.uint16)
+    mean = total / len(frames)
+    return mean.astype(np.float32), np.sqrt(np.maximum(squares / len(frames) - mean * mean, 0)).astype(np.float32)
+
+
+def _background(mean: Array, spread: Array) -> tuple[float, float]:
+    """The commonest dark or grey level among the pixels that barely change, and how much those do change."""
+    steady = (spread <= _MAX_NOISE) & (mean < 200)
+    if not steady.any():
+        return 0.0, 0.0
+    plain = steady & (np.abs(mean - np.bincount(np.rint(mean[steady]).astype(np.intp)).argmax()) <= 1)
+    return float(np.median(mean[plain])), float(np.percentile(spread[plain], 60))
+
+
+def _grown(image: Array, size: int | tuple[int, int]) -> Array:
+    return np.asarray(ndimage.maximum_filter(image, size))
+
+
+def _shrunk(image: Array, size: int | tuple[int, int]) -> Array:
+    return np.asarray(ndimage.minimum_filter(image, size))
+
+
+def _large_patches(pixels: Mask, weight: Array, grain: int, share: float = 0.03) -> Mask:
+    """Without pinholes and thin strokes, the patches that weigh at least a `share` of the heaviest."""
+    solid = _grown(_shrunk(pixels | _shrunk(_grown(pixels, 3), 3), grain), grain)
+    labels, count = ndimage.label(solid, _EIGHT_WAYS)
+    weights = np.bincount(labels.ravel(), weight.ravel(), count + 1)
+    weights[0] = 0
+    large: Mask = ((weights > 0) & (weights >= share * weights.max()))[labels]
+    return large
+
+
+def _text(mean: Array, spread: Array) -> Mask:
+    """Writing is a low, wide run of thin upright strokes, light or dark, that stay as they are."""
+    grey, across = mean.astype(np.uint8), (1, _STROKE_PX)
+    text = np.zeros(mean.shape, bool)
+    for contrast in (grey - _grown(_shrunk(grey, across), across), _shrunk(_grown(grey, across), across) - grey):
+        strokes = (contrast > 60) & (spread < 0.12 * contrast)
+        labels, _ = ndimage.label(_grown(strokes, (1, 2 * _STROKE_PX + 1)))
+        for number, box in enumerate(ndimage.find_objects(labels), 1):
+            line = strokes[box] & (labels[box] == number)
+            height, width = line.shape
+            if 5 <= height <= max(40, len(mean) // 12) and width > 1.5 * height:
+                text[box] |= np.median(np.sum(line[:, 1:] & ~line[:, :-1], axis=1)) >= 4
+    return _grown(text, (5, 1))

@@ -1,0 +1,187 @@
+"""A table of numbers in a text file, as people, trackers and spreadsheets save it."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import median_high
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from dare.arrays import Floats
+from dare.errors import DareError
+from dare.io.limits import MAX_FRAMES, MAX_TEXT_BYTES, read_bytes, readable
+from dare.memory import require_memory
+
+_DELIMITERS = "\t;,| "
+_SAMPLE_ROWS = 200
+_TIDY = str.maketrans({"\ufeff": "", "\u200b": "", "\x1a": "", "\u2212": "-", "\u2013": "-", "\u2019": "'"})
+_NUMBER = re.compile(
+    r"[-+]?((\d+|\d{1,3}([ '.,]\d{3})+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf(inity)?)", re.IGNORECASE
+)
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_UNIT = re.compile(r"[(\[]?([muμnc]?[ms]|sec|deg|rad|°|-)[)\]]?", re.IGNORECASE)
+
+Row = tuple[int, list[str]]
+"""A line number and the cells on that line."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str] | None
+    lines: list[int]
+    """The line of the file that each row is on."""
+    rows: list[list[str]]
+    """All are of one length."""
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0])
+
+    def texts(self, column: int) -> list[str]:
+        return [row[column] for row in self.rows]
+
+    def numbers(self, column: int) -> Floats:
+        """A column's values, NaN where a cell holds no number."""
+        cells = self.texts(column)
+        mark = _decimal_mark(cells) or self._mark
+        if mark == ".":
+            try:
+                return np.array(cells, np.float64)
+            except ValueError:
+                pass
+        return np.array([_value(cell, mark) for cell in cells])
+
+    @cached_property
+    def _mark(self) -> str:
+        return _decimal_mark(cell for row in self.rows[:_SAMPLE_ROWS] for cell in row) or ""
+
+    def fault(self, row: int, column: int, advice: str) -> DareError:
+        name = self.header[column] if self.header else f"column {column + 1}"
+        cell = self.rows[row][column]
+        found = f"is {cell[:40]!r}, which is not a finite number" if cell else "is empty"
+        if _EITHER_MARK.fullmatch(cell):
+            found = f"is {cell!r}, which could hold a decimal mark or a thousands mark"
+        return DareError(f"In {self.path.name}, line {self.lines[row]}, {name} {found}.\n{advice}")
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 400 and _NUMBER.fullmatch(cell) is not None
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that leaves no doubt. 1,234 and 1.234 do."""
+    for cell in cells:
+        if ("," in cell or "." in cell) and is_number(cell) and not _EITHER_MARK.fullmatch(cell):
+            last, other = (",", ".") if cell.rfind(",") > cell.rfind(".") else (".", ",")
+            return last if cell.count(last) == 1 else other
+    return None
+
+
+def _value(cell: str, mark: str) -> float:
+    if not is_number(cell):
+        return np.nan
+    mark = _decimal_mark([cell]) or mark
+    if not mark and "," in cell:
+        return np.nan
+    return float(re.sub("[ '.]" if mark == "," else "[ ',]", "", cell).replace(",", "."))
+
+
+def read_text(path: Path, kind: str, limit: int) -> str:
+    data = read_bytes(path, kind, limit)
+    require_memory(12 * len(data), f"Reading {path.name}", "Split the recording.")
+    text = from_bytes(data).best()
+    if text is None or "\0" in str(text):
+        raise DareError(f"{path.name} is not a text file, so it is no {kind}.\nSave a spreadsheet as CSV first.")
+    return unicodedata.normalize("NFKC", str(text)).translate(_TIDY)
+
+
+def split_rows(path: Path, text: str) -> list[Row]:
+    """The rows that hold anything, split at whichever delimiter leaves the most numbers."""
+    lines = text.splitlines()
+    sample = [line[:100_000] for line in lines[:_SAMPLE_ROWS] + lines[-_SAMPLE_ROWS:]]
+
+    def numbers_with(delimiter: str) -> int:
+        return sum(_count_numbers(cells) for line in sample for _, cells in _split([line], delimiter))
+
+    with readable(path, csv.Error):
+        return list(_split(lines, max(_DELIMITERS, key=numbers_with)))
+
+
+def _split(lines: list[str], delimiter: str) -> Iterator[Row]:
+    if delimiter == " ":
+        lines = [_with_single_spaces(line) for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield reader.line_num, cells
+
+
+def _with_single_spaces(line: str) -> str:
+    """Names such as `x (mm)`, `Port 1` and `# time` stay one cell."""
+    line = " ".join(line.split())
+    return re.sub(r"(?<=[A-Za-z]) (?=[(\[][^\d\s-])|(?<=Port) (?=\d)|(?<=^[#%]) ", "_", line)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(map(is_number, cells))
+
+
+def read_table(path: Path) -> Table:
+    """Titles, comments, empty rows and footers are passed over. A row of units joins the header."""
+    rows = split_rows(path, read_text(path, "table", MAX_TEXT_BYTES))
+    counts = [count for _, cells in rows[:: len(rows) // _SAMPLE_ROWS + 1] if (count := _count_numbers(cells))]
+    if not counts:
+        raise DareError(f"{path.name} holds no row of numbers.")
+    if len(rows) > MAX_FRAMES + _SAMPLE_ROWS:
+        raise DareError(f"{path.name} has {len(rows):,} rows, and the limit is {MAX_FRAMES:,}.\nSplit the recording.")
+    usual = median_high(counts)
+    first = next(index for index, (_, cells) in enumerate(rows) if _count_numbers(cells) >= 0.75 * usual)
+    header, start = _find_header(rows, first)
+    body = [row for row in rows[start:] if _is_data(row[1], header)]
+    if not body:
+        raise DareError(f"{path.name} holds no row of numbers.")
+    width = len(header) if header else median_high(len(cells) for _, cells in body)
+    for line, cells in body:
+        if len(cells) > width and _count_numbers(cells[width:]):
+            raise DareError(
+                f"In {path.name}, line {line} has {len(cells)} cells, and the table has {width} columns.\n"
+                "With decimal commas, set the columns apart by semicolons."
+            )
+        cells[width:] = [""] * (width - len(cells))
+    return Table(path, header, [line for line, _ in body], [cells for _, cells in body])
+
+
+def _is_data(cells: list[str], header: list[str] | None) -> bool:
+    return cells != header and not cells[0].startswith(("#", "%", "//")) and any(map(is_number, cells))
+
+
+def _find_header(rows: list[Row], first_full: int) -> tuple[list[str] | None, int]:
+    """The column names, if there are any, and the row at which data starts."""
+    width = len(full := rows[first_full][1])
+    if width > 3 and [cell for cell in full if cell] == [str(n) for n in range(sum(map(bool, full)))]:
+        return None, first_full + 1  # The header that pandas gives to columns without names.
+
+    def names(index: int) -> int:
+        return sum(1 for cell in rows[index][1] if cell and not is_number(cell))
+
+    def is_units(cells: list[str]) -> bool:
+        return not _count_numbers(cells) and 2 * sum(1 for c in cells if _UNIT.fullmatch(c)) > sum(map(bool, cells))
+
+    filled = sum(map(bool, full))
+    candidates = [index for index in range(first_full) if 2 * names(index) > filled and not is_units(rows[index][1])]
+    if not candidates:
+        return None, first_full
+    at = min(reversed(candidates), key=lambda index: abs(names(index) - filled))
+    header = rows[at][1]
+    if is_units(units := rows[at + 1][1]):
+        header = [f"{name} {unit}".strip() for name, unit in zip(header, units + [""] * len(header), strict=False)]
+    return header, at + 1

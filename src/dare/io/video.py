@@ -1,0 +1,100 @@
+"""Video files, decoded by FFmpeg."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+
+from dare.arrays import Array, Floats, Pixels
+from dare.errors import DareError
+from dare.io.footage import Footage
+from dare.io.frames import grey_frames, pieces
+from dare.io.limits import check_size, readable
+
+_CONTAINERS = "mov,avi,mpeg,mpegts,mpegvideo,matroska,asf,h264,hevc,m4v"
+"""FFmpeg also knows playlists, which would make it open other files and addresses."""
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+    with (
+        readable(path, av.FFmpegError),
+        av.open(str(path.resolve()), "r", container_options=options) as container,
+    ):
+        if not container.streams.video:
+            raise DareError(f"{path.name} holds no video stream.")
+        yield container, container.streams.video[0]
+
+
+def read_video(path: Path) -> Footage:
+    with _opened(path) as (container, stream):
+        rows, columns = stream.height, stream.width
+        check_size(path, stream.frames, rows, columns)
+        times_s, stamps = _index(path, container, stream)
+
+    def decode(wanted: Array) -> Iterator[Pixels]:
+        with _opened(path) as (container, stream):
+            stream.thread_type = "AUTO"
+            frames, grey = _pick(path, container, stream, wanted, stamps, len(times_s)), VideoReformatter()
+            for part in pieces(wanted, rows * columns):
+                piece = np.empty((len(part), rows, columns), np.uint8)
+                for entry, frame in zip(piece, frames, strict=False):
+                    if (frame.height, frame.width) != (rows, columns):
+                        raise DareError(f"The picture size changes within {path.name}.\nCut the video there.")
+                    entry[...] = grey.reformat(frame, format="gray").to_ndarray()
+                yield piece
+
+    return Footage(
+        path=path,
+        kind="video",
+        frames=grey_frames(path, (len(times_s), rows, columns), np.dtype(np.uint8), decode),
+        count=len(times_s),
+        timestamps_s=times_s,
+        own_clock=True,
+    )
+
+
+def _index(path: Path, container: InputContainer, stream: VideoStream) -> tuple[Floats, Array | None]:
+    """Each frame's time, without decoding, and its stamp in the file if frames can be found by that."""
+    stamps, packets, first_key = [], 0, None
+    for packet in container.demux(stream):
+        if packet.size and packet.is_corrupt:
+            raise DareError(f"{path.name} is damaged or truncated at frame {packets}.\nCopy or export it again.")
+        packets += bool(packet.size)
+        if first_key is None and packet.is_keyframe:
+            first_key = packet.pts or 0
+        if packet.size and first_key is not None and not packet.is_discard:
+            stamps.append(packet.pts)
+    indexed = container.format.name.startswith(("mov", "matroska"))
+    if indexed and packets < stream.frames:
+        raise DareError(f"{path.name} is truncated: it holds {packets} of its {stream.frames} frames.")
+    if not stamps:
+        raise DareError(f"{path.name} holds no frame that can be decoded.")
+    if None in stamps or not stream.time_base or container.format.name.startswith("mpeg"):
+        return np.arange(len(stamps)) / float(stream.guessed_rate or stream.average_rate or 25), None
+    ordered = np.sort(np.array(stamps, np.int64))
+    return (ordered - ordered[0]) * float(stream.time_base), ordered if indexed else None
+
+
+def _pick(
+    path: Path, container: InputContainer, stream: VideoStream, wanted: Array, stamps: Array | None, count: int
+) -> Iterator[av.VideoFrame]:
+    """The wanted frames. Where they are far apart and the file has an index, what lies between is not decoded."""
+    frames, position = container.decode(stream), -1
+    for index in wanted.tolist():
+        if stamps is not None and index - position > 250:
+            container.seek(int(stamps[index]), stream=stream)
+            frames = container.decode(stream)
+        for frame in frames:
+            position = position + 1 if stamps is None else int(np.searchsorted(stamps, frame.pts or 0))
+            if position >= index:
+                break
+        if position != index or frame.is_corrupt:
+            raise DareError(f"{path.name} is damaged or truncated: frame {index} of {count} cannot be decoded.")
+        yield frame
