@@ -1,0 +1,1 @@
+"""The browser console: a loopback server and its static page."""

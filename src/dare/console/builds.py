@@ -1,0 +1,94 @@
+"""One volume for each method, built and kept up to date in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from dare import progress
+from dare.console.controls import sliders
+from dare.console.messages import Json
+from dare.errors import DareError
+from dare.store.exam import Exam
+from dare.store.snapshot import Snapshot
+from dare.volume import Volume
+
+_REST_RATIO = 2
+"""After a rebuild, a method rests this many times as long, so that a growing exam leaves cores for previews."""
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class Build:
+    """A method's volume. The last finished one stays in use while a newer is made."""
+
+    def __init__(
+        self, exam: Exam, method: str, device: str, options: dict[str, Any], changed: Callable[[], None]
+    ) -> None:
+        self.volume: Volume | None = None
+        self.error: str | None = None
+        self.settled = threading.Event()
+        """Set once there is a volume or an error."""
+        self._exam, self._method, self._changed = exam, method, changed
+        self._make = partial(Volume, exam, method, device, **options)
+        self._progress: Json | None = None
+        self._asked: Snapshot | None = None
+        self._due, self._closed = threading.Event(), threading.Event()
+        threading.Thread(target=self._work, name=f"dare-build-{method}", daemon=True).start()
+
+    def catch_up(self) -> None:
+        """Start on the exam's newest frames, and return at once."""
+        if self._asked is not self._exam.snapshot:
+            self._asked = self._exam.snapshot
+            self._due.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._due.set()
+
+    def status(self) -> Json:
+        volume = self.volume
+        status = {"progress": self._progress, "error": self.error}
+        if volume is None:
+            return status
+        return status | {"frames": len(volume.snapshot), "device": volume.device, "sliders": sliders(volume.settings)}
+
+    def _work(self) -> None:
+        while self._due.wait() and not self._closed.is_set():
+            self._due.clear()
+            started = time.monotonic()
+            rest_ratio = _REST_RATIO if self.volume else 0
+            try:
+                with progress.watching(self._watch):
+                    self._build()
+                self.error = None
+            except _Abandoned:
+                return
+            except Exception as error:  # One method's failure must not take the others with it.
+                if not isinstance(error, DareError):
+                    logging.getLogger(__name__).exception("Method %s failed", self._method)
+                self.error = str(error) or type(error).__name__
+            self._progress = None
+            self.settled.set()
+            self._changed()
+            self._closed.wait(rest_ratio * (time.monotonic() - started))
+
+    def _build(self) -> None:
+        if self.volume:
+            self.volume.refresh()
+        else:
+            volume = self._make()
+            volume.warm_up()
+            self.volume = volume
+
+    def _watch(self, label: str, done: float, total: float) -> None:
+        if self._closed.is_set():
+            raise _Abandoned
+        state = {"label": label, "percent": int(100 * done / max(total, 1))}
+        if state != self._progress:
+            self._progress = state
+            self._changed()

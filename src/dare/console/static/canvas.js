@@ -1,0 +1,60 @@
+// Sharp drawing on canvases that fill their parent, in CSS pixels.
+
+const style = getComputedStyle(document.documentElement);
+
+/** A colour of the style sheet, by name. */
+export const ink = (name) => style.getPropertyValue(`--${name}`);
+export const font = (sizePx) => `${sizePx}px ${style.fontFamily}`;
+
+export class Surface {
+  width = 0;
+  height = 0;
+
+  constructor(canvas, resized = () => {}) {
+    this.context = canvas.getContext("2d");
+    new ResizeObserver(([{ contentRect }]) => {
+      ({ width: this.width, height: this.height } = contentRect);
+      canvas.width = Math.round(this.width * devicePixelRatio);
+      canvas.height = Math.round(this.height * devicePixelRatio);
+      resized();
+    }).observe(canvas);
+  }
+
+  get visible() {
+    return this.width > 0 && this.height > 0;
+  }
+
+  /** Wipes the canvas, and returns its context. */
+  fresh() {
+    this.context.reset();
+    this.context.scale(devicePixelRatio, devicePixelRatio);
+    return this.context;
+  }
+}
+
+/** Adds a line through `points` to the present path. */
+export function trace(context, points, closed = false) {
+  points.forEach(({ x, y }, index) => (index ? context.lineTo(x, y) : context.moveTo(x, y)));
+  if (closed) context.closePath();
+}
+
+export function stroke(context, points, colour, { width = 1, closed = false, dash = [] } = {}) {
+  context.beginPath();
+  trace(context, points, closed);
+  context.setLineDash(dash);
+  Object.assign(context, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
+  context.stroke();
+}
+
+export function dot(context, { x, y }, radius, colour) {
+  context.beginPath();
+  context.arc(x, y, radius, 0, 2 * Math.PI);
+  context.fillStyle = colour;
+  context.fill();
+}
+
+/** The smallest of 1, 2, 5, 10, 20 and so on that is at least `least`. */
+export function roundStep(least) {
+  const decade = 10 ** Math.floor(Math.log10(least));
+  return [1, 2, 5, 10].find((factor) => factor * decade >= least) * decade;
+}

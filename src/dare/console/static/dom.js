@@ -1,0 +1,99 @@
+// Small helpers for the page. Text only ever goes in as text, so that a file's name cannot become markup.
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+export const clone = (template) => $(template).content.firstElementChild.cloneNode(true);
+export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+export const remPx = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
+export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
+
+export function make(tag, text = "", properties = {}) {
+  return Object.assign(document.createElement(tag), { textContent: text }, properties);
+}
+
+/** Leaves the node alone when nothing changes, which saves a layout. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+export function signed(value, digits) {
+  const size = Math.abs(value).toFixed(digits);
+  return Number(size) === 0 ? size : (value < 0 ? "−" : "+") + size;
+}
+
+/** Wraps `work` so that any number of calls run it once, just before the next frame is drawn. */
+export function perFrame(work) {
+  let due = false;
+  return () => {
+    if (due) return;
+    due = true;
+    requestAnimationFrame(() => {
+      due = false;
+      work();
+    });
+  };
+}
+
+/** Calls `step(seconds)` on every frame for as long as it returns true. The function returned starts it. */
+export function animation(step) {
+  let last = null;
+  const tick = (now) => {
+    const going = step(clamp((now - last) / 1000, 0, 0.05));
+    last = going ? now : null;
+    if (going) requestAnimationFrame(tick);
+  };
+  return () => {
+    if (last !== null) return;
+    last = performance.now();
+    requestAnimationFrame(tick);
+  };
+}
+
+/** A row of buttons of which one is pressed. Returns the function that chooses one by its value. */
+export function choice(group, chosen) {
+  const choose = (value) => {
+    for (const button of group.children) button.ariaPressed = button.value === value;
+    chosen(value);
+  };
+  group.addEventListener("click", ({ target }) => target.closest("button") && choose(target.closest("button").value));
+  return choose;
+}
+
+/** A labelled slider. A double click puts it back to `rest`. */
+export function slider({ label, name, min, max, step, value, rest = value, format }, changed) {
+  const row = clone("#slider");
+  const [caption, input, output] = row.children;
+  caption.textContent = label;
+  Object.assign(input, { name, min, max, step, ariaLabel: label });
+  const show = (number) => {
+    input.value = number;
+    setText(output, format(number));
+  };
+  const set = (number) => {
+    show(number);
+    changed(number);
+  };
+  input.addEventListener("input", () => set(input.valueAsNumber));
+  row.addEventListener("dblclick", () => set(rest));
+  show(value);
+  return { row, caption, show };
+}
+
+let toastTimer;
+export function toast(text) {
+  Object.assign($("#toast"), { textContent: text, hidden: false });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("#toast").hidden = true), 4000);
+}
+
+/** Something that others can listen to. */
+export class Signal {
+  #listeners = [];
+
+  listen(listener) {
+    this.#listeners.push(listener);
+  }
+
+  emit(...values) {
+    for (const listener of this.#listeners) listener(...values);
+  }
+}

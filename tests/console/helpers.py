@@ -1,0 +1,148 @@
+"""A small exam whose right image is known at any pose, a server for it, and ways to read the page."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+from websockets.sync.client import connect
+
+import dare
+from dare.console.hub import Hub
+from dare.console.server import Console
+from dare.store.exam import Exam
+
+SHAPE = (60, 80)
+PIXEL_MM = np.array([0.25, 0.3])
+FACE_PX = (39.5, 0)
+HOME = 40
+"""The middle frame, at z = 0."""
+
+
+def tissue(points_mm):
+    """A smooth echo level that differs along every axis."""
+    x, y, z = np.moveaxis(points_mm, -1, 0)
+    return 128 + 40 * np.sin(x / 1.5) + 40 * np.sin(y / 1.7 + 1) + 40 * np.sin(z / 2 + x / 6)
+
+
+def seen_at(image_to_world, shape=SHAPE):
+    rows, columns = np.indices(shape)
+    pixels = np.stack([columns, rows, 0 * rows, 0 * rows + 1], axis=-1)
+    return tissue(pixels @ np.asarray(image_to_world)[:3].T)
+
+
+def straight_poses(z_mm):
+    poses = np.tile(np.diag([*PIXEL_MM, 1, 1]), (len(z_mm), 1, 1))
+    poses[:, 0, 3], poses[:, 2, 3] = -FACE_PX[0] * PIXEL_MM[0], z_mm
+    return poses
+
+
+def sweep_through(poses, **options):
+    return dare.Sweep(np.array([seen_at(pose) for pose in poses]).round().astype(np.uint8), poses, **options)
+
+
+def exam_of(*sweeps):
+    exam = Exam()
+    for sweep in sweeps:
+        exam.append(sweep)
+    return exam
+
+
+def small_exam(**options):
+    return exam_of(sweep_through(straight_poses(np.linspace(-10, 10, 81)), **options))
+
+
+@contextmanager
+def serving(exam, title="exam.dare", *, port=0, token=None, **options):
+    with Console(port, token) as console, Hub(exam, title, device="cpu", **options) as hub:
+        thread = threading.Thread(target=console.serve, args=[hub])
+        thread.start()
+        try:
+            yield console
+        finally:
+            console.stop()
+            thread.join()
+
+
+def open_socket(console, **options):
+    return connect(console.address.replace("http", "ws") + "socket", proxy=None, max_size=None, **options)
+
+
+def receive(socket, kind, where=lambda _: True):
+    """The next message of a type: (header, payload)."""
+    while True:
+        data = socket.recv(timeout=120)
+        end = 4 + int.from_bytes(data[:4], "little")
+        header = json.loads(data[4:end])
+        if header["type"] == kind and where(header):
+            return header, np.frombuffer(data, np.uint8, offset=end)
+
+
+def view_request(pose, method="adaptive", **fields):
+    panes = [{"method": method, "options": {}}]
+    return {"type": "view", "id": 1, "segment": 0, "image_to_world": pose.tolist(), "panes": panes, **fields}
+
+
+_LAST_REQUEST = """
+const send = WebSocket.prototype.send;
+WebSocket.prototype.send = function (text) {
+  if (JSON.parse(text).type === "view") window.asked = JSON.parse(text);
+  send.call(this, text);
+};
+"""
+_WATCH_ANSWERS = """async () => {
+  const { preview } = await import("./main.js");
+  preview.shown.listen((answer) => (window.answered = answer.id));
+  return preview.screens[0].plane !== null;
+}"""
+
+
+class Sonographer:
+    """Someone at the page, who sees the pose that it asks for and the pixels that it paints."""
+
+    def __init__(self, page):
+        self.page, self.faults, self.requests = page, [], []
+        page.set_default_timeout(120_000)
+        page.add_init_script(_LAST_REQUEST)
+        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def open(self, address):
+        self.page.goto(address)
+        self.settle()
+
+    def settle(self):
+        """Wait until the preview is on screen, and is the answer to the newest request."""
+        self.page.locator("#panes .pixels").first.wait_for()
+        if not self.page.evaluate("'answered' in window"):
+            self.page.evaluate(_WATCH_ANSWERS)
+            self.page.evaluate("document.querySelector('#methods [aria-pressed=true]').click()")
+        self.page.wait_for_function("() => window.answered === window.asked.id")
+
+    def pose(self):
+        self.settle()
+        return np.array(self.page.evaluate("asked.image_to_world"), float)
+
+    def colours(self, canvas="#panes .pixels", nth=0):
+        read = "(c) => [c.height, c.width, c.getContext('2d').getImageData(0, 0, c.width, c.height).data.join()]"
+        rows, columns, values = self.page.locator(canvas).nth(nth).evaluate(read)
+        return np.array(values.split(","), int).reshape(rows, columns, 4)[..., :3]
+
+    def drag(self, right, down, button="left"):
+        box = self.page.locator("#panes .field").first.bounding_box()
+        x, y = round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
+        self.page.mouse.move(x, y)
+        self.page.mouse.down(button=button)
+        self.page.mouse.move(x + right, y + down, steps=2)
+        self.page.mouse.up(button=button)
+
+    def tap(self, code, times=1):
+        """Down and up in one go: on a busy machine, a real press could last long enough to glide."""
+        tap = """([code, times]) => {
+          for (let n = 0; n < times; n++) for (const type of ["keydown", "keyup"])
+            document.body.dispatchEvent(new KeyboardEvent(type, { code, bubbles: true }));
+        }"""
+        self.page.evaluate(tap, [code, times])
+
+    def set_slider(self, selector, value):
+        self.page.locator(selector).first.fill(str(value))
