@@ -59,11 +59,13 @@ def scalar_volume(
     corners_mm = frame_corners_mm(snapshot, lambda segment: picture_bounds(segment.shape, segment.mask))
     grid = _stack(snapshot, corners_mm @ stack_to_world[:3, :3], voxel_mm)
     voxel_to_world = stack_to_world @ grid.voxel_to_world
+    # The layers are not where a probe was held, so tissue is not moved to follow one.
+    options = {"follow_tissue": False} if "follow_tissue" in volume.settings.PER_RESLICE else {}
     voxels = np.empty(grid.counts[::-1], np.uint8)
     for index in progress.track(range(len(voxels)), "Reslicing", len(voxels)):
         plane = voxel_to_world.copy()
         plane[:, 3] += index * plane[:, 2]
-        voxels[index] = volume.reslice(plane, voxels[index].shape).image
+        voxels[index] = volume.reslice(plane, voxels[index].shape, **options).image
     return ScalarVolume(voxels, voxel_to_world, seen_along)
 
 

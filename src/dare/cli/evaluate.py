@@ -35,12 +35,18 @@ def open_trial(
     inputs: list[Path], reading: Reading, truth: list[Path] | None, hold_out: Path | None, every: int | None
 ) -> "Trial":
     from dare.evaluation.trial import Trial, frames_listed
+    from dare.store.exam import is_exam
 
     if sum(map(bool, (truth, hold_out, every))) > 1:
         raise DareError("--truth, --hold-out and --hold-out-every each choose the ground truth. Give only one.")
-    exam = open_exam(inputs, reading)
     if truth:
-        return Trial.second_sweep(exam, open_exam(truth, reading))
+        own, theirs = reading, reading
+        # Several --poses go one to each recording, the truth's last.
+        if len(poses := reading.get("poses", [])) > 1:
+            split = sum(not is_exam(path) for path in inputs)
+            own, theirs = reading | {"poses": poses[:split]}, reading | {"poses": poses[split:]}
+        return Trial.second_sweep(open_exam(inputs, own), open_exam(truth, theirs))
+    exam = open_exam(inputs, reading)
     if hold_out:
         return Trial.held_out(exam, frames_listed(hold_out, exam.snapshot, inputs))
     every = every or 10

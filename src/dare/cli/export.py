@@ -48,12 +48,10 @@ def command(
     refuse_existing(output, overwrite)
     options = parse_settings(settings)
     with progress_bars():
-        config = reading.get("config")
-        exam = open_exam(
-            inputs, {"mask": "config" if config else None} | reading if method == "plus" else reading, memory_mb
-        )
+        # Method plus applies a config's clip and fan itself, and finds no mask of its own.
+        exam = open_exam(inputs, {"mask": None} | reading if method == "plus" else reading, memory_mb)
         if (method or exam.settings.get("method")) == "plus":
-            if config:
+            if config := reading.get("config"):
                 exam.settings, options = {"method": "plus"}, {"config": config} | options
             if voxel_mm is not None:
                 options["voxel_mm"], voxel_mm = voxel_mm, None
@@ -72,9 +70,8 @@ def command(
         "beam": None if scalar.beam is None else scalar.beam.tolist(),
         "not_black": filled,
     }
-    size = (
-        f"{' x '.join(map(str, counts))} voxels of {' x '.join(dict.fromkeys(f'{side:.4g}' for side in spacing_mm))} mm"
-    )
+    sides = " x ".join(dict.fromkeys(f"{side:.4g}" for side in spacing_mm))
+    size = f"{' x '.join(map(str, counts))} voxels of {sides} mm"
     lines = [f"Wrote {output}: {size} by method {volume.method}, {filled:.0%} of them not black."]
     if scalar.beam is not None:
         lines.append(f"It is seen with the beam along ({', '.join(f'{part:.2f}' for part in scalar.beam)}).")

@@ -18,7 +18,6 @@ from dare.memory import available_bytes
 from dare.methods import METHODS, model_of
 from dare.store.exam import Exam
 from dare.store.frames import FrameStore
-from dare.sweep import Sweep
 from dare.volume import Volume
 
 METRICS = tuple(field.name for field in fields(Scores))
@@ -96,7 +95,7 @@ class Comparison:
         """For each entry that could not be built, why."""
         self._store = FrameStore(available_bytes() // 8)
         for entry in entries:
-            _warm_up(entry.method, device)
+            Entry(entry.name, entry.method, {}).build(Exam(), device).warm_up()  # No timing includes compiling.
             try:
                 self.runs.append(self._run(entry, device, timed_poses))
             except DareError as error:
@@ -152,12 +151,3 @@ class Comparison:
         if share < LEAST_COMMON:
             scores[:, 1] = np.nan
         return scores
-
-
-def _warm_up(method: str, device: str) -> None:
-    """Compile or load the method's kernels on a scrap of a sweep, so that no timing includes that."""
-    poses = np.tile(np.diag([0.1, 0.1, 0.1, 1]), (16, 1, 1))
-    poses[:, 2, 3] = 0.1 * np.arange(len(poses))
-    exam = Exam()
-    exam.append(Sweep(np.random.default_rng(0).integers(0, 256, (len(poses), 64, 64), np.uint8), poses))
-    Entry(method, method, {}).build(exam, device).reslice(poses[8])

@@ -78,6 +78,7 @@ def options_in(config: Any) -> dict[str, Any]:
         "clip_px": given.numbers("ClipRectangleOrigin", 2, [0, 0]) + given.numbers("ClipRectangleSize", 2, [0, 0]),
         "fan": _fan(given),
         "stick_length": 0,
+        "rounding": "plus",
     }
     if given.word("FillHoles", {"ON": True, "OFF": False}, False):
         options |= _sticks(element, path)

@@ -6,7 +6,7 @@ from dare.arrays import Array
 from dare.kernels.access import load_run, store_run
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, floor, lane_numbers, larger, smaller, to_float, to_int, where
-from dare.kernels.threads import jobs, run, take, thread_count
+from dare.kernels.threads import claim, jobs, run, thread_count
 from dare.methods.plus.paste import FILLED, PASTED, TILE
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling
@@ -26,8 +26,6 @@ _NOTHING = 0xFF00
 def fill_holes(tiling: Tiling, settings: PlusSettings, voxels: Array) -> None:
     """Fill in place. Only pasted voxels are read and only holes are written, so the order cannot matter."""
     length = settings.stick_length
-    if length < 3:
-        return
     side = TILE + 2 * (length - 2)
     steps, lengths = _DIRECTIONS @ [1, side, side * side], np.linalg.norm(_DIRECTIONS, axis=1).astype(np.float32)
     surroundings = np.empty((thread_count(), side**3 + TILE), np.int32)
@@ -51,7 +49,7 @@ def _fill(
     all_surroundings: Array,
     all_sticks: Array,
 ) -> None:
-    bench = take(benches)
+    bench = claim(benches, 1)
     near, sticks = all_surroundings[bench], all_sticks[bench]
     reach = length - 2
     side = TILE + 2 * reach

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from dare.arrays import Floats, Mask, Pixels
 from dare.geometry import Plane
 from dare.methods.base import Model
@@ -28,9 +30,13 @@ class PlusModel(Model[PlusSettings]):
         self.grid.require_room(_bytes(self.grid), corners_mm)
         self._voxels = reslice.new_voxels(self.grid)
         if len(snapshot):
-            tiling = Tiling(snapshot, self.grid, TILE, partial(_pasted, settings))
+            image_to_voxel = self.grid.image_to_voxel(snapshot.image_to_world)
+            if settings.rounding == "plus":
+                image_to_voxel = _in_fixed_point(image_to_voxel)
+            tiling = Tiling(snapshot, self.grid, image_to_voxel, TILE, partial(_pasted, settings))
             paste(tiling, self.grid, settings, self._voxels)
-            fill_holes(tiling, settings, self._voxels)
+            if settings.fills_holes:
+                fill_holes(tiling, settings, self._voxels)
 
     @classmethod
     def estimate_bytes(cls, snapshot: Snapshot, settings: PlusSettings) -> int:
@@ -43,7 +49,7 @@ class PlusModel(Model[PlusSettings]):
     @property
     def levels(self) -> Pixels:
         """The volume, (z, y, x), 0 in holes."""
-        return self._voxels.astype("uint8")
+        return self._voxels.astype(np.uint8)
 
     def reslice(self, plane: Plane, settings: PlusSettings) -> View:
         return reslice.reslice(self.grid, self._voxels, plane)
@@ -52,6 +58,12 @@ class PlusModel(Model[PlusSettings]):
 def _grid(snapshot: Snapshot, settings: PlusSettings) -> tuple[Grid, Floats]:
     corners_mm = frame_corners_mm(snapshot, partial(_bounds, settings))
     return Grid.around(corners_mm, settings.voxel_mm, on_lattice=settings.grid == "lattice"), corners_mm
+
+
+def _in_fixed_point(image_to_voxel: Floats) -> Floats:
+    """Frames whose pixel steps would lose their length or direction stay exact."""
+    fits = np.linalg.norm(image_to_voxel[..., :2], axis=1).min(axis=1) > 2**-9
+    return np.where(fits[:, None, None], np.round(image_to_voxel * 2**14) / 2**14, image_to_voxel)
 
 
 def _bytes(grid: Grid) -> int:

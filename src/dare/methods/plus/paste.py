@@ -21,20 +21,26 @@ _RIM = 2
 _SIDE = TILE + 2 * _RIM
 SUMS_BYTES = GROUP_TILES * _SIDE**3 * 16
 _MEAN, _MAXIMUM = COMPOUNDINGS.index("mean"), COMPOUNDINGS.index("maximum")
+_RUNNING_MEAN = len(COMPOUNDINGS)
 _LEAST_SHARE = 1 / 8
 """For maximum and latest, a pixel counts only where it has this much weight."""
 _LEAST_WEIGHT = 1 / 512
 """With less, a voxel is still a hole."""
+_TRACE = 1e-9
+"""Stands for a weight that PLUS rounds to 0. The grey level stays, unless holes are filled."""
 
 
 def paste(tiling: Tiling, grid: Grid, settings: PlusSettings, voxels: Array) -> None:
     """Write the compounded frames into (z, y, x) voxels."""
     sums = np.zeros((GROUP_TILES, 2 * _SIDE**3))
-    rule = settings.interpolation == "linear", COMPOUNDINGS.index(settings.compounding), settings.min_level
+    linear, compounding = settings.interpolation == "linear", COMPOUNDINGS.index(settings.compounding)
+    if linear and compounding == _MEAN and settings.rounding == "plus":
+        compounding = _RUNNING_MEAN
+    least_weight = _TRACE if compounding == _RUNNING_MEAN and not settings.fills_holes else _LEAST_WEIGHT
     for tiles, frames in tiling.groups(1, "Pasting frames"):
         for segment, batch in tiling.batches(frames):
-            tiling.paste(tiles, segment, batch, _paste, grid.counts, *rule, sums)
-        run(_settle, tiles, grid.counts, sums, voxels)
+            tiling.paste(tiles, segment, batch, _paste, grid.counts, linear, compounding, settings.min_level, sums)
+        run(_settle, tiles, grid.counts, sums, least_weight, voxels)
 
 
 @kernel
@@ -85,6 +91,9 @@ def _spread(sums: Floats, x: float, y: float, z: float, level: float, compoundin
     if compounding == _MEAN:
         for corner in range(8):
             _add(sums, first + _place(corner & 1, corner >> 1 & 1, corner >> 2), level, _share(corner, x, y, z))
+    elif compounding == _RUNNING_MEAN:
+        for corner in range(8):
+            _mix(sums, first + _place(corner & 1, corner >> 1 & 1, corner >> 2), level, _share(corner, x, y, z))
     else:
         for corner in range(8):
             at = first + _place(corner & 1, corner >> 1 & 1, corner >> 2)
@@ -105,13 +114,22 @@ def _add(sums: Floats, at: int, level: float, weight: float) -> None:
 
 
 @step
+def _mix(sums: Floats, at: int, level: float, weight: float) -> None:
+    """`_add`, leaving the mean a whole number and the weight a multiple of 1/256, up to 256."""
+    total = sums[np.uint64(at + 1)] + weight
+    mean = np.floor((sums[np.uint64(at)] + weight * level) / max(total, 1e-12) + 0.5)
+    total = max(min(np.floor(256 * total + 0.5), 65535) / 256, min(total, _TRACE))
+    sums[np.uint64(at)], sums[np.uint64(at + 1)] = mean * total, total
+
+
+@step
 def _place(x: int, y: int, z: int) -> int:
     """Where a voxel's weighted sum is. Its weight comes next."""
     return 2 * ((z * _SIDE + y) * _SIDE + x)
 
 
 @kernel
-def _settle(tickets: Array, tiles: Array, counts: Array, all_sums: Floats, voxels: Array) -> None:
+def _settle(tickets: Array, tiles: Array, counts: Array, all_sums: Floats, least_weight: float, voxels: Array) -> None:
     """Turn sums into voxels, and clear them for the next tiles."""
     for tile in jobs(tickets, len(tiles)):
         sums, x, y, z = all_sums[tile], tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
@@ -120,7 +138,7 @@ def _settle(tickets: Array, tiles: Array, counts: Array, all_sums: Floats, voxel
                 line, first = voxels[z + k, y + j, x:], _place(_RIM, _RIM + j, _RIM + k)
                 for i in range(min(TILE, counts[0] - x)):
                     total, weight = sums[np.uint64(first + 2 * i)], sums[np.uint64(first + 2 * i + 1)]
-                    level = np.int32(total / max(weight, _LEAST_WEIGHT) + 0.5)
-                    line[i] = PASTED + level if weight >= _LEAST_WEIGHT else 0
+                    level = np.int32(total / max(weight, least_weight) + 0.5)
+                    line[i] = PASTED + level if weight >= least_weight else 0
         for at in range(len(sums)):
             sums[at] = 0

@@ -27,6 +27,8 @@ class PlusSettings(Settings):
     """How many of the shortest such lines are averaged."""
     min_level: float = 0.0
     """Darker pixels are not pasted."""
+    rounding: str = "exact"
+    """`plus` rounds as PLUS does: pixel steps to 2^-14 voxels, and a linear mean after every pixel."""
     grid: str = "plus"
     """`plus` starts at the lowest corner of any frame. `lattice` has the voxels of method `dare`."""
     clip_px: tuple[float, ...] | None = None
@@ -37,6 +39,7 @@ class PlusSettings(Settings):
     def __post_init__(self) -> None:
         self._check_word("interpolation", ("linear", "nearest"))
         self._check_word("compounding", COMPOUNDINGS)
+        self._check_word("rounding", ("exact", "plus"))
         self._check_word("grid", ("plus", "lattice"))
         self._check_whole("stick_length", 0, 65)
         self._check_whole("sticks", 1, 13)
@@ -48,6 +51,10 @@ class PlusSettings(Settings):
         for name, count in (("clip_px", 4), ("fan", 6)):
             if getattr(self, name) is not None:
                 self._check_numbers(name, count, -1e6, 1e6)
+
+    @property
+    def fills_holes(self) -> bool:
+        return self.stick_length >= 3
 
     @classmethod
     def names(cls) -> list[str]:

@@ -53,10 +53,12 @@ def frame_corners_mm(snapshot: Snapshot, bounds_of: Callable[[Segment], Bounds])
 class Tiling:
     """A grid cut into cubes of `side` voxels, and the frames that cross each."""
 
-    def __init__(self, snapshot: Snapshot, grid: Grid, side: int, pasted_of: Callable[[Segment], Mask]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, grid: Grid, image_to_voxel: Floats, side: int, pasted_of: Callable[[Segment], Mask]
+    ) -> None:
         self._snapshot, self._grid, self._side = snapshot, grid, side
         self._pasted = {segment: pasted_of(segment) for segment, _, _ in snapshot.runs()}
-        self._image_to_voxel = grid.image_to_voxel(snapshot.image_to_world)
+        self._image_to_voxel = image_to_voxel
         across, down, self._first_pixel = np.moveaxis(self._image_to_voxel, -1, 0)
         self._voxel_to_image = np.linalg.inv(np.stack([across, down, unit(np.cross(across, down))], axis=-1))
         last_pixel = np.array([(s.shape[1] - 1, s.shape[0] - 1, 0) for s in snapshot.segments]).reshape(-1, 3)

@@ -42,7 +42,7 @@ class TensorModel(Model[TensorSettings]):
         self.grid.require_room(_bytes(self.grid), corners_mm)
         self._snapshot = snapshot
         self._voxels = np.zeros((*self.grid.counts[::-1], 7), np.float32)
-        tiling = Tiling(snapshot, self.grid, TILE, _pasted)
+        tiling = Tiling(snapshot, self.grid, self.grid.image_to_voxel(snapshot.image_to_world), TILE, _pasted)
         for tiles, frames in tiling.groups(1, "Fitting tensors"):
             sums = np.zeros((len(tiles), TILE**3, SUMS))
             for segment, batch in tiling.batches(frames):

@@ -1,0 +1,113 @@
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dare
+from dare.evaluation.study import KEY, PAGE
+
+
+@pytest.fixture
+def make(cli, exams, tmp_path):
+    def make_study(name, *options):
+        assert cli("study", "make", exams[0], "--truth", exams[1], "-o", tmp_path / name, *options).code == 0
+        return tmp_path / name, json.loads((tmp_path / name / KEY).read_text())
+
+    return make_study
+
+
+def pixels(url):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))))
+
+
+def write_sheet(path, key, role="non-clinical", answer="both", **changes):
+    count = sum(len(part["cases"]) for part in key["parts"][: 1 + (role == "clinical")])
+    sheet = {"study": key["study"], "reader": path.stem, "role": role, "answers": [answer] * count}
+    path.write_text(json.dumps(sheet | changes))
+    return path
+
+
+def test_readers_receive_nothing_that_names_a_method(make):
+    folder, key = make("study", "--seed", 987654)
+    assert list((folder / PAGE).parent.iterdir()) == [folder / PAGE]
+    text = re.sub(r"data:image/png;base64,[\w+/=]+", "", (folder / PAGE).read_text(encoding="utf-8"))
+    assert not re.search(r"dare|plus|adaptive|tensor|0\.125|0\.25|987654|onerror", text, re.IGNORECASE)
+    assert [len(part["cases"]) for part in key["parts"]] == [17, 9]
+    assert len({case["frame"] for case in key["parts"][0]["cases"]}) == 17
+    assert sum(case["A"] == "dare" for case in key["parts"][0]["cases"]) in (8, 9)
+    # The page lists every case alike, whichever side a method is on.
+    assert len(set(re.findall(r'\{"[^{}]*"truth"[^{}]*\}', text))) == 1
+
+
+def test_a_seed_repeats_a_study_and_none_does_not(make):
+    keys = [make(str(index), *seed)[1] for index, seed in enumerate([("--seed", 1), ("--seed", 1), (), ()])]
+    assert keys[0] == keys[1] and keys[2]["parts"] != keys[3]["parts"]
+
+
+@pytest.mark.parametrize("role", ["clinical", "non-clinical"])
+def test_a_reader_s_clicks_reach_the_right_method_in_the_tally(make, cli, exams, open_page, tmp_path, role):
+    folder, key = make("study", "--cases", 4, "--radius-cases", 2)
+    volume, truth = dare.load(exams[0], "dare"), dare.load(exams[1]).snapshot
+    page = open_page(folder / PAGE)
+    page.fill("[name=reader]", "<b>R 1</b>")
+    page.check(f"[value={role}]")
+    page.click("text=Start")
+    assert ("clinically useful" if role == "clinical" else "similar") in page.inner_text("#question")
+    page.keyboard.press("4")
+    page.click("#back")
+    assert page.get_attribute("[data-answer=neither]", "aria-pressed") == "true"
+
+    # This reader knows the picture of method dare at radius 0.125 mm, and always picks it.
+    cases = [case for part in key["parts"][: 1 + (role == "clinical")] for case in part["cases"]]
+    for index, case in enumerate(cases):
+        shown = {side: pixels(page.get_attribute(f"[data-shows={side}]", "src")) for side in ("truth", "A", "B")}
+        np.testing.assert_array_equal(shown["truth"], truth.frame(case["frame"]))
+        favourite = volume.reslice(truth.image_to_world[case["frame"]]).image
+        (side,) = (side for side in "AB" if np.array_equal(shown[side], favourite))
+        page.wait_for_timeout(300)
+        page.click(f"[data-answer={side}]")
+        if index == 1:
+            page.reload()
+    page.fill("#comment", "Sharper is better")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "answers" / download.value.suggested_filename)
+
+    counts = json.loads(cli("study", "tally", folder / KEY, tmp_path / "answers", "--json").out)
+    assert counts["methods"][role] == {"dare": 4, "plus": 0, "both": 0, "neither": 0}
+    assert counts["radii"]["clinical"]["dare, radius 0.125 mm"] == (2 if role == "clinical" else 0)
+    assert counts["comments"] == [{"reader": "<b>R 1</b>", "role": role, "comment": "Sharper is better"}]
+
+
+def test_the_tally_is_laid_out_as_table_1(make, cli, tmp_path):
+    folder, key = make("study", "--cases", 4, "--radius-cases", 2)
+    sheets = [("a", "non-clinical", "A"), ("b", "non-clinical", "both"), ("c", "clinical", "neither")]
+    files = [write_sheet(tmp_path / f"{name}.json", key, role, answer) for name, role, answer in sheets]
+    rows = [line.split() for line in cli("study", "tally", folder / KEY, *files).out.splitlines()]
+    assert rows[2:6] == [
+        ["dare", "2", "25%", "0", "0%"],
+        ["plus", "2", "25%", "0", "0%"],
+        ["both", "4", "50%", "0", "0%"],
+        ["neither", "0", "0%", "4", "100%"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"study": "other"}, "another study"),
+        ({"reader": " First"}, "both from reader"),
+        ({"answers": ["A"]}, "each case"),
+        ({"answer": "C"}, "each case"),
+        ({"role": "boss"}, "a role"),
+    ],
+)
+def test_an_answer_file_that_would_skew_the_tally_is_refused(make, cli, tmp_path, changes, cause):
+    folder, key = make("study", "--cases", 2)
+    files = write_sheet(tmp_path / "first.json", key), write_sheet(tmp_path / "second.json", key, **changes)
+    outcome = cli("study", "tally", folder / KEY, *files)
+    assert outcome.code == 1 and cause in outcome.err and "second.json" in outcome.err

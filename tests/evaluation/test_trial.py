@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import dare
+from dare.evaluation.trial import Trial, frames_listed
+from tests.evaluation.conftest import slab_sweep
+
+
+def layers_of(snapshot):
+    return (10 * snapshot.image_to_world[:, 2, 3]).round().tolist()
+
+
+def test_held_out_frames_leave_the_exam_and_passes_stay():
+    sweeps = [slab_sweep(range(5)), slab_sweep(range(10, 13)), slab_sweep([20])]
+    trial = Trial.held_out(sweeps, [6, 1, 8])
+    assert layers_of(trial.exam.snapshot) == [0, 2, 3, 4, 10, 12]
+    assert trial.exam.snapshot.pass_of.tolist() == [0, 0, 0, 0, 1, 1]
+    assert layers_of(trial.truth) == [1, 11, 20] and trial.numbers.tolist() == [1, 1, 0]
+    np.testing.assert_array_equal(trial.truth.frame(1), sweeps[1].frames[1])
+    assert len(trial.exam.snapshot.store.sizes()) == 6
+
+
+def test_a_truth_frame_is_left_out_wherever_it_appears():
+    sweep = slab_sweep(range(6))
+    assert layers_of(Trial.second_sweep([sweep], [slab_sweep([2, 3, 9])]).exam.snapshot) == [0, 1, 4, 5]
+    assert 2 not in layers_of(Trial.held_out([sweep, sweep], [2]).exam.snapshot)
+    with pytest.raises(dare.DareError, match="also ground truth"):
+        Trial.second_sweep([sweep], [sweep])
+
+
+def test_a_robot_may_repeat_its_poses():
+    sweep = slab_sweep(range(6))
+    again = dare.Sweep(sweep.frames + 1, sweep.image_to_world)
+    assert len(Trial.second_sweep([sweep], [again]).exam.snapshot) == 6
+
+
+@pytest.mark.parametrize(("frames", "cause"), [([], "score"), ([0, 1], "build from"), ([2], "0 to 1")])
+def test_a_split_that_cannot_be_scored_is_refused(frames, cause):
+    with pytest.raises(dare.DareError, match=cause):
+        Trial.held_out([slab_sweep(range(2))], frames)
+
+
+def test_a_list_names_frames_by_number_or_by_image(tmp_path):
+    sweep, listing = slab_sweep(range(6)), tmp_path / "list.txt"
+    snapshot = dare.reconstruct(sweep, "plus").snapshot
+    (tmp_path / "pass").mkdir()
+    for name, image in (("a", sweep.frames[4]), ("b", sweep.frames[1]), ("c", sweep.frames[0] + 1)):
+        Image.fromarray(image).save(tmp_path / "pass" / f"{name}.png")
+    listing.write_bytes(b"\xef\xbb\xbf2\r\n\r\n# note\r\npass\\a.png \r\nb.png")
+    assert frames_listed(listing, snapshot, [tmp_path / "pass"]) == [2, 4, 1]
+    for line, cause in (("pass/c.png", "no input has it"), ("d.png", "neither")):
+        listing.write_text(line)
+        with pytest.raises(dare.DareError, match=cause):
+            frames_listed(listing, snapshot, [])

@@ -1,0 +1,105 @@
+import json
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+import dare
+from dare.export import scalar_volume
+
+FLIP = np.array([-1, -1, 1])
+
+
+def oblique_sweep(level=None, turn_deg=0):
+    """(sweep, where its one bright blob is). It turns about the middle of the block that it scans."""
+    turn = Rotation.from_euler("zxy", [25 + turn_deg, 40, -70], degrees=True).as_matrix()
+    poses = np.tile(np.eye(4), (30, 1, 1))
+    poses[:, :3, :3] = 0.2 * turn
+    poses[:, :3, 3] = (31, -47, 112) + (np.outer(np.arange(30), (0, 0, 0.2)) - (4, 5, 3)) @ turn.T
+    k, row, column = np.indices((30, 50, 40))
+    blob = 250 * np.exp(-((k - 9) ** 2 + (row - 35) ** 2 + (column - 12) ** 2) / 8)
+    frames = blob if level is None else np.full(blob.shape, level)
+    return dare.Sweep(frames.astype(np.uint8), poses), (poses[9] @ (12, 35, 0, 1))[:3]
+
+
+def blob_in_itk(path):
+    """In LPS, as ITK and so 3D Slicer read it."""
+    image = sitk.ReadImage(path)
+    voxels = sitk.GetArrayFromImage(image).astype(float)
+    index = np.average(np.argwhere(voxels), axis=0, weights=voxels[voxels > 0])[::-1]
+    return np.array(image.TransformContinuousIndexToPhysicalPoint(index.tolist()))
+
+
+@pytest.fixture
+def exam(tmp_path):
+    dare.reconstruct(oblique_sweep()[0]).save(tmp_path / "exam.dare")
+    return tmp_path / "exam.dare"
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".nii.gz"])
+@pytest.mark.parametrize("method", ["adaptive", "dare", "plus", "tensor"])
+def test_a_landmark_keeps_its_place_in_slicer(cli, exam, tmp_path, method, suffix):
+    path, landmark_mm = tmp_path / f"volume é{suffix}", oblique_sweep()[1]
+    assert cli("export", exam, "-o", path, "--method", method).code == 0
+    np.testing.assert_allclose(FLIP * blob_in_itk(path), landmark_mm, atol=0.05)
+    if suffix == ".nii.gz":
+        image = nibabel.load(path)
+        voxels = image.get_fdata()
+        index = np.average(np.argwhere(voxels), axis=0, weights=voxels[voxels > 0])
+        for affine in (image.get_sform(), image.get_qform()):
+            np.testing.assert_allclose(nibabel.affines.apply_affine(affine, index), landmark_mm, atol=0.05)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".nii.gz"])
+def test_a_world_in_lps_keeps_its_numbers_in_itk(cli, exam, tmp_path, suffix):
+    assert cli("export", exam, "-o", tmp_path / f"volume{suffix}", "--world", "lps").code == 0
+    np.testing.assert_allclose(blob_in_itk(tmp_path / f"volume{suffix}"), oblique_sweep()[1], atol=0.05)
+
+
+def test_with_a_config_the_file_is_the_one_that_plus_writes(cli, data, tmp_path):
+    config = data / "plus" / "PlusDeviceSet_VolumeReconstructionOnly_SonixRP_TRUS_D70mm_LN_MEAN.xml"
+    options = "--method", "plus", "--config", config, "--world", "lps"
+    assert cli("export", data / "plus" / "SpinePhantomFreehand.igs.mha", "-o", tmp_path / "v.mha", *options).code == 0
+    ours = sitk.ReadImage(tmp_path / "v.mha")
+    theirs = sitk.ReadImage(data / "plus" / "vtkVolumeReconstructorTestLNMEANvolumeRef.mha")
+    for part in ("GetSize", "GetOrigin", "GetSpacing", "GetDirection"):
+        np.testing.assert_allclose(getattr(ours, part)(), getattr(theirs, part)(), atol=1e-3)
+    assert np.corrcoef(*(sitk.GetArrayFromImage(image).ravel() for image in (ours, theirs)))[0, 1] > 0.995
+
+
+def test_each_direction_gets_its_own_volume():
+    dark, bright = oblique_sweep(50)[0], oblique_sweep(200, turn_deg=60)[0]
+    volume = dare.reconstruct([dark, bright])
+    for choice, level in [({"frame": 3}, 50), ({"frame": 40}, 200), ({"beam": bright.image_to_world[0, :3, 1]}, 200)]:
+        voxels = scalar_volume(volume, voxel_mm=0.5, **choice).voxels
+        assert voxels[tuple(np.array(voxels.shape) // 2)] == level
+
+
+def test_the_stack_looks_along_the_asked_beam(cli, exam, tmp_path):
+    figures = json.loads(cli("export", exam, "-o", tmp_path / "v.nrrd", "--beam", 0, -3, 4, "--json").out)
+    np.testing.assert_allclose(np.array(figures["voxel_to_world"])[:3, 1], [0, -0.12, 0.16], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("v.vtk", [], "no volume format"),
+        ("exam.dare", [], "no volume format"),
+        ("v.mha", ["--frame", 30], "0 to 29"),
+        ("v.mha", ["--beam", 0, 0, 0], "direction"),
+        ("v.mha", ["--voxel-mm", 0.001], "too fine"),
+        ("v.mha", ["--voxel-mm", 0], "voxel_mm"),
+        ("v.mha", ["--method", "plus", "--frame", 1], "every direction"),
+    ],
+)
+def test_a_bad_request_is_refused_and_leaves_nothing(cli, exam, tmp_path, name, options, cause):
+    outcome = cli("export", exam, "-o", tmp_path / name, *options)
+    assert outcome.code == 1 and cause in outcome.err and list(tmp_path.iterdir()) == [exam]
+
+
+def test_an_existing_file_is_kept(cli, exam, tmp_path):
+    (tmp_path / "v.nrrd").write_text("mine")
+    assert "already exists" in cli("export", exam, "-o", tmp_path / "v.nrrd").err
+    assert (tmp_path / "v.nrrd").read_text() == "mine"
