@@ -42,8 +42,10 @@ def rows(seeds=range(10, 20)):
         ours, plus = (sightings.errors_mm(m).mean() for m in (matrix, PLUS_IMAGE_TO_PROBE))
         note = f"{len(sightings)} of {sightings.searched} frames; the target is PLUS's matrix"
         yield Row(f"fCal 2.0 {name.lower()}, mean 3D error", ours, "mm", at_most=round(plus, 3), note=note)
-    tank = (folder / f"WaterTankBottomTranslation{name}.igs.mha" for name in ("VideoBuffer", "TrackerBuffer-trimmed"))
-    offset_ms = 1e3 * calibrate_time(read_tank(*tank)).time_offset_s
+    video, tracker = (
+        folder / f"WaterTankBottomTranslation{name}.igs.mha" for name in ("VideoBuffer", "TrackerBuffer-trimmed")
+    )
+    offset_ms = 1e3 * calibrate_time(read_tank(video, poses=tracker)).time_offset_s
     yield Row("Water tank, difference from PLUS", abs(offset_ms + 64.8), "ms", at_most=10, note=f"{offset_ms:.1f} ms")
     yield Row("Simulated wires, worst image corner", max(map(corner_error_mm, seeds)), "mm")
     yield Row("Simulated tank, worst error", max(map(offset_error_ms, seeds)), "ms")

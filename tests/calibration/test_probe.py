@@ -5,13 +5,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import dare
 from dare import DareError
 from dare.calibration import NWires, Sightings, calibrate_probe, find_wires, read_wires, sight_wires
 from dare.geometry import corners_mm
 from dare.io.plus_config import read_config
+from dare.io.pose_writer import write_pose_table
 from dare.io.sequence_writer import write_sequence
 from dare.io.transforms import Track
 from dare.simulation import simulate_wires
@@ -180,6 +181,27 @@ def test_a_separate_tracker_file_is_joined_by_time_and_invalid_poses_are_passed_
     seen = read_wires(folder / "video.mha", folder / "wires.xml", poses=folder / "tracker.mha", time_offset_s=0.1)
     assert seen.searched == 35
     assert corner_error_mm(calibrate_probe(seen).image_to_probe, rig.image_to_probe) < 0.2
+
+
+def test_burnt_in_text_does_not_hide_the_wires(rig, tmp_path):
+    menu = Image.new("L", (400, TRANSDUCER.shape[0]))
+    for row in range(5, 250, 20):
+        ImageDraw.Draw(menu).text((310, row), "Gain 54  FR 21", fill=255)
+    write_wires(tmp_path, replace(rig, frames=np.maximum(np.pad(rig.frames, ((0, 0), (0, 0), (0, 100))), menu)))
+    seen = read_wires(tmp_path / "wires.igs.mha", tmp_path / "wires.xml")
+    assert len(seen) == 40
+    assert corner_error_mm(calibrate_probe(seen).image_to_probe, rig.image_to_probe) < 0.2
+
+
+def test_plain_frames_and_a_pose_table_will_do(cli, rig, folder):
+    np.save(folder / "frames.npy", rig.frames)
+    write_pose_table(folder / "tracker.csv", np.linalg.inv(rig.reference_to_tracker) @ rig.probe_to_tracker)
+    config = folder / "wires.xml"
+    config.write_text(config.read_text().replace('To="Reference"', 'To="Tracker"'))
+    options = "--poses", folder / "tracker.csv", "-o", folder / "out.txt"
+    assert "with --config" in cli("calibrate", "probe", folder / "frames.npy", *options).err
+    cli("calibrate", "probe", folder / "frames.npy", "--config", config, *options)
+    assert corner_error_mm(np.loadtxt(folder / "out.txt"), rig.image_to_probe) < 0.2
 
 
 @pytest.mark.parametrize(

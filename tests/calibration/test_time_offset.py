@@ -8,6 +8,7 @@ from PIL import Image
 from dare import DareError
 from dare.calibration import calibrate_time, read_tank
 from dare.calibration.time_offset import TankRecording
+from dare.io.pose_writer import write_pose_table
 from dare.io.sequence_writer import write_sequence
 from dare.io.timing import track_at
 from dare.io.transforms import Track
@@ -38,7 +39,7 @@ def test_the_real_recording_gives_pluss_offset(cli, data):
     )
     figures = json.loads(cli("calibrate", "time", video, "--poses", tracker, "--json").out)
     assert figures["time_offset_s"] == pytest.approx(-0.0648, abs=0.010)
-    assert "holds no poses" in cli("calibrate", "time", video).err
+    assert "no poses" in cli("calibrate", "time", video).err
     assert "holds no images" in cli("calibrate", "time", tracker, "--poses", video).err
 
 
@@ -60,6 +61,19 @@ def test_one_file_with_images_and_poses_will_do(rig, tmp_path):
     markers = {("Scanhead", "Camera"): track_at(Track.of(rig.probe_to_tracker), rig.tracker_times_s, rig.frame_times_s)}
     write_sequence(tmp_path / "tank.mha", rig.frames, markers, rig.frame_times_s)
     assert calibrate_time(read_tank(tmp_path / "tank.mha")).time_offset_s == pytest.approx(OFFSET_S, abs=0.003)
+
+
+@pytest.mark.parametrize("paired", [False, True], ids=["own rates", "one pose a frame"])
+def test_frames_on_their_own_clock_and_a_pose_table_give_the_offset_that_reading_takes(cli, rig, tmp_path, paired):
+    times_s = rig.frame_times_s if paired else rig.tracker_times_s
+    poses = track_at(Track.of(rig.probe_to_tracker), rig.tracker_times_s, times_s).matrices
+    write_pose_table(tmp_path / "tracker.csv", poses, times_s + 1.7e9)
+    np.save(tmp_path / "frames.npy", rig.frames)
+    start_s = 1.7e9 + rig.frame_times_s[0]
+    options = ["--poses", tmp_path / "tracker.csv", "--frame-rate-hz", 30, "--json"]
+    guess = [] if paired else ["--time-offset-s", start_s - 0.4]
+    figures = json.loads(cli("calibrate", "time", tmp_path / "frames.npy", *options, *guess).out)
+    assert figures["time_offset_s"] - start_s == pytest.approx(OFFSET_S, abs=0.003)
 
 
 def test_burnt_in_marks_lost_frames_and_tracking_dropouts_do_no_harm(rig, tank):

@@ -1,23 +1,30 @@
-"""Calibration recordings from PLUS's files."""
+"""Calibration recordings, from any files that `read_sweep` takes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dare.arrays import Floats, Mask, Pixels
+from dare.arrays import Array, Floats, Mask, Pixels, Shape
 from dare.calibration.nwires import NWires
 from dare.calibration.probe import Sightings, sight_wires
+from dare.calibration.spots import find_wires
 from dare.calibration.time_offset import TankRecording
 from dare.errors import DareError
 from dare.io.footage import Footage
+from dare.io.formats import open_footage
 from dare.io.frames import Frames
+from dare.io.masking import choose_picture
+from dare.io.options import ReadOptions, flag
+from dare.io.placing import Tracking
 from dare.io.plus_config import PlusConfig, numbers, read_config
-from dare.io.sequence import read_sequence
-from dare.io.timing import track_at
-from dare.io.transforms import Link, capitalised, find_chain, link_of, name_of, routes_from
+from dare.io.recording import pose_sources, timed, track_frames
+from dare.io.transforms import Link, capitalised, find_chain, name_of, routes_from
 from dare.output import PathLike
+
+_PLACING_OPTIONS = ("calibration", "pixel_mm", "probe_width_mm", "image_frame")
 
 
 class FrameNames(NamedTuple):
@@ -34,70 +41,94 @@ class FrameNames(NamedTuple):
         return cls(*(capitalised(given.get(f"{name}CoordinateFrame", name)) for name in ("Image", "Probe", "Phantom")))
 
 
-def read_wires(
-    path: PathLike, config: PathLike, *, poses: PathLike | None = None, time_offset_s: float = 0.0
-) -> Sightings:
-    """Find the config's N-wire phantom in a recording. `poses` is a tracker file, if that was recorded apart."""
-    settings = read_config(config)
+def read_wires(path: PathLike, config: PathLike, **reading: Any) -> Sightings:
+    """Find the config's N-wire phantom in a recording. `reading` takes the options of `read_sweep`."""
+    settings, options = read_config(config), ReadOptions.checked(reading)
     wires, names = NWires.from_config(settings.root), FrameNames.of(settings)
-    video, tracker = _open(path, poses)
-    recorded = tracker.transforms
-    if poses is not None or time_offset_s != 0:
-        wanted_s = _times(video) + time_offset_s
-        recorded = {link: track_at(track, _times(tracker), wanted_s) for link, track in recorded.items()}
-    # An earlier calibration must have no part in the new one.
-    links = {link: track for link, track in (settings.transforms | recorded).items() if names.image not in link}
-    chain = find_chain(links, names.phantom, names.probe)
-    if not chain.links.keys() & recorded.keys():
-        raise DareError(f"{tracker.path.name} does not track the probe: {chain} comes from the config alone.")
-    track = chain.track
-    usable = track.valid & np.isfinite(track.matrices).all(axis=(1, 2))
-    if not usable.any():
-        raise DareError(f"In no frame of {video.path.name} is every link of {chain} valid.")
-    frames, used = _frames(video, usable)
-    clip = _clip(settings)
-    return sight_wires((_blanked_outside(frame, clip) for frame in frames), track.matrices[used], wires)
-
-
-def read_tank(path: PathLike, poses: PathLike | None = None, *, transform: str | None = None) -> TankRecording:
-    """A water-tank recording. `transform` names the probe's pose, such as ProbeToTracker."""
-    video, tracker = _open(path, poses)
-    link = _probe_link(tracker) if transform is None else link_of(transform)
-    if link is None:
-        known = ", ".join(map(name_of, tracker.transforms))
+    footage, frames, tracking, _ = _open(path, options, settings)
+    if tracking.named and capitalised(options.tool or names.probe) != names.probe:
         raise DareError(
-            f"Name the probe's pose with --transform, as in ProbeToTracker. {tracker.path.name} has {known}."
+            f"{settings.path.name} calibrates {names.probe}, not {options.tool}.\n"
+            "Set ProbeCoordinateFrame in its vtkPlusProbeCalibrationAlgo element."
         )
-    frames, used = _frames(video, np.isfinite(_times(video)))
+    # An earlier calibration must have no part in the new one.
+    links = settings.transforms | tracking.transforms
+    chain = find_chain({link: links[link] for link in links if names.image not in link}, names.phantom, names.probe)
+    if not chain.links.keys() & tracking.transforms.keys():
+        raise DareError(f"{tracking.name} does not track the probe: {chain} comes from the config alone.")
+    track = chain.track
+    used = _with_image(footage, track.valid & np.isfinite(track.matrices).all(axis=(1, 2)))
+    if not used.size:
+        raise DareError(f"No frame of {footage.path.name} has an image and every link of {chain} valid.")
+    clip = _segmentation_clip(settings, frames.shape[1:])
+    frames = _without_overlay(frames.select(used).mapped(lambda piece: piece * clip), wires)
+    return sight_wires(_EachFrame(frames), track.matrices[used], wires)
+
+
+def read_tank(path: PathLike, **reading: Any) -> TankRecording:
+    """A water-tank recording. `reading` takes the options of `read_sweep`; its `time_offset_s` is a first guess."""
+    options = ReadOptions.checked(reading)
+    footage, frames, tracking, times_s = _open(path, options, options.config and read_config(options.config))
+    if times_s is None:
+        raise DareError(f"{footage.path.name} has no times.\nPass --frame-times or --frame-rate-hz.")
+    # A video that was paired with its poses one to one took their times, so its own clock differs by that much more.
+    taken_s = 0.0 if footage.timestamps_s is None else float(np.nanmedian(times_s - footage.timestamps_s))
+    used = _with_image(footage, np.isfinite(times_s))
     return TankRecording(
-        frames=frames,
-        frame_times_s=_times(video)[used],
-        probe_to_tank=find_chain(tracker.transforms, *link).track,
-        tracker_times_s=_times(tracker),
+        frames=_EachFrame(frames.select(used)),
+        frame_times_s=times_s[used],
+        probe_to_tank=find_chain(tracking.transforms, *_probe_link(tracking, options)).track,
+        tracker_times_s=times_s,
+        applied_offset_s=taken_s + (options.time_offset_s or 0),
     )
 
 
-def _open(path: PathLike, poses: PathLike | None) -> tuple[Footage, Footage]:
-    video = read_sequence(path)
-    tracker = video if poses is None else read_sequence(poses, pixels=False)
-    if video.frames is None:
-        raise DareError(f"{video.path.name} holds no images.\nGive the video first, and this file with --poses.")
-    if not tracker.transforms:
-        raise DareError(f"{tracker.path.name} holds no poses.\nGive the tracker's file with --poses.")
-    return video, tracker
+def _open(
+    path: PathLike, options: ReadOptions, config: PlusConfig | None
+) -> tuple[Footage, Frames, Tracking, Floats | None]:
+    """The footage, its frames within any mask that the user gave, and the transforms and the time of each."""
+    if given := [name for name in _PLACING_OPTIONS if getattr(options, name) is not None]:
+        raise DareError(f"{flag(given[0])} has no part in calibration, which needs only the tracker's poses.")
+    footage = timed(open_footage(Path(path), options), options)
+    if (frames := footage.frames) is None:
+        raise DareError(f"{footage.path.name} holds no images.\nName the video, and pass this file with --poses.")
+    tracking, times_s, _ = track_frames(footage, pose_sources(footage, options), options)
+    # An image of water gives no outline to find a picture area by, so only a mask that was asked for is used.
+    if not (isinstance(options.mask, str) and options.mask == "auto"):
+        mask = choose_picture(frames, footage, config, options.mask).mask
+        frames = frames if mask is None else frames.mapped(lambda piece: piece * mask)
+    return footage, frames, tracking, times_s
 
 
-def _times(footage: Footage) -> Floats:
-    if footage.timestamps_s is None:
-        raise DareError(f"{footage.path.name} has no timestamps, so its images and poses cannot be matched in time.")
-    return footage.timestamps_s
+def _without_overlay(frames: Frames, wires: NWires) -> Frames:
+    """Burnt-in text can outshine the wires, and never moves. But a side wire may hardly move either, so try both."""
+    sample = frames.sample(12).read()
+    overlay = sample.min(axis=0)
+    plain, cleared = (sum(find_wires(frame, wires) is not None for frame in s) for s in (sample, sample - overlay))
+    return frames if cleared <= plain else frames.mapped(lambda piece: np.maximum(piece, overlay) - overlay)
 
 
-def _probe_link(tracker: Footage) -> Link | None:
+def _with_image(footage: Footage, wanted: Mask) -> Array:
+    return np.flatnonzero(wanted if footage.image_valid is None else wanted & footage.image_valid)
+
+
+def _probe_link(tracking: Tracking, options: ReadOptions) -> Link:
     """The probe relative to the reference marker if that was in view, since the tracker may be nudged."""
-    links = {link: track for link, track in tracker.transforms.items() if track.valid.mean() > 0.5}
-    usual = [("Probe", frame) for frame in ("Reference", "Tracker") if frame in routes_from(links, "Probe")]
-    return next(iter(usual or (tracker.transforms if len(tracker.transforms) == 1 else [])), None)
+    tool, reference = (options.tool, options.reference) if tracking.named else (None, None)
+    if len(tracking.transforms) == 1 and not (tool or reference):
+        return next(iter(tracking.transforms))
+    probe = capitalised(tool or "Probe")
+    reached = routes_from(
+        {link: track for link, track in tracking.transforms.items() if track.valid.mean() > 0.3}, probe
+    )
+    for frame in [capitalised(reference)] if reference else ["Reference", "Tracker"]:
+        if frame in reached and frame != probe:
+            return probe, frame
+    raise DareError(
+        f"{tracking.name} has {', '.join(map(name_of, tracking.transforms))}, with too few valid poses of {probe} "
+        f"in {reference or 'Reference or Tracker'}.\nName the probe's marker with --tool, and what stands still with "
+        "--reference."
+    )
 
 
 @dataclass(frozen=True)
@@ -108,24 +139,12 @@ class _EachFrame:
         return (frame for chunk in self.frames.stream().chunks() for frame in chunk)
 
 
-def _frames(video: Footage, wanted: Mask) -> tuple[_EachFrame, Mask]:
-    """The wanted frames that hold an image, and which those are."""
-    assert video.frames is not None
-    used = wanted if video.image_valid is None else wanted & video.image_valid
-    return _EachFrame(video.frames.select(np.flatnonzero(used))), used
-
-
-def _clip(config: PlusConfig) -> tuple[slice, slice]:
+def _segmentation_clip(config: PlusConfig, shape: Shape) -> Mask:
     """The part of the image in which the config has wires looked for."""
+    clip = np.ones(shape, bool)
     for element in config.root.iterfind("Segmentation"):
         left, top = (max(int(n), 0) for n in numbers(config.path, element, "ClipRectangleOrigin", 2) or (0, 0))
         width, height = map(int, numbers(config.path, element, "ClipRectangleSize", 2) or (0, 0))
         if width > 0 and height > 0:
-            return slice(top, top + height), slice(left, left + width)
-    return slice(None), slice(None)
-
-
-def _blanked_outside(frame: Pixels, clip: tuple[slice, slice]) -> Pixels:
-    blanked = np.zeros_like(frame)
-    blanked[clip] = frame[clip]
-    return blanked
+            clip[:top] = clip[top + height :] = clip[:, :left] = clip[:, left + width :] = False
+    return clip

@@ -31,6 +31,8 @@ class TankRecording:
     probe_to_tank: Track
     """In any frame that stands still with the tank."""
     tracker_times_s: Floats
+    applied_offset_s: float = 0.0
+    """An offset that these times already allow for. The search is about it, and the result includes it."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,7 +68,8 @@ def calibrate_time(recording: TankRecording, max_offset_s: float = 2.0) -> TimeC
             f"The floor shows as a line in {seen.sum()} of {count} frames, and {MIN_FRAMES} are needed.\n"
             "Keep it in view for ten seconds or so, with the probe about upright."
         )
-    return _checked(_search(motion, recording.frame_times_s[seen], rows[seen], offsets_s))
+    applied_s = recording.applied_offset_s
+    return _checked(_search(motion, recording.frame_times_s[seen] - applied_s, rows[seen], offsets_s + applied_s))
 
 
 class _Motion:
@@ -116,15 +119,15 @@ def _search(motion: _Motion, times_s: Floats, rows: Floats, offsets_s: Floats) -
     counts = covered.sum(axis=1)
     if counts.max() < MIN_FRAMES:
         raise DareError(
-            f"At most {counts.max()} frames have a pose, and {MIN_FRAMES} are needed. The images run from "
-            f"{times_s.min():.1f} to {times_s.max():.1f} s.\nImages and poses must be stamped in seconds by one clock."
+            f"At most {counts.max()} frames have a pose, and {MIN_FRAMES} are needed.\n"
+            "Images and poses must be stamped by one clock, and each come at least five times a second."
         )
     # A short overlap fits too easily to be compared with a long one.
     fair = counts >= max(MIN_FRAMES, 0.6 * counts.max())
     offsets_s, covered = offsets_s[fair], covered[fair]
     misfits_px = np.array(list(map(misfit_px, offsets_s, covered)))
     near_s, used = offsets_s[misfits_px.argmin()], covered[misfits_px.argmin()]
-    best_s = float(minimize_scalar(misfit_px, bounds=(near_s - _STEP_S, near_s + _STEP_S), args=(used,)).x)
+    best_s = near_s + float(minimize_scalar(lambda s: misfit_px(near_s + s, used), bounds=(-_STEP_S, _STEP_S)).x)
     predicted, kept = motion.predict(rows[used], times_s[used] + best_s)
     return TimeCalibration(
         time_offset_s=best_s,

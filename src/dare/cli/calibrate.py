@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dare.cli.inputs import Reading, readings_for, reads_sweeps
 from dare.cli.options import Json, Overwrite
 from dare.cli.terminal import progress_bars, show
 from dare.errors import DareError
@@ -16,39 +17,41 @@ if TYPE_CHECKING:
 
 command = typer.Typer(no_args_is_help=True, help="Calibrate the probe, or its timing against the tracker.")
 
-Poses = Annotated[Path | None, typer.Option(help="The tracker's file, if it was recorded apart from the images.")]
-
 
 @command.command()
+@reads_sweeps
 def probe(
     recording: Annotated[Path, typer.Argument(help="A tracked recording of an N-wire phantom.")],
-    config: Annotated[Path, typer.Option(help="The PLUS config with the phantom's wiring and registration.")],
+    reading: Reading,
     output: Annotated[Path, typer.Option("--output", "-o", help="A plain 4x4 (.txt) or a copy of the config (.xml).")],
     validation: Annotated[Path | None, typer.Option(help="A second recording, only to measure the error on.")] = None,
     picture: Annotated[Path | None, typer.Option(help="Default: the output's name with .png added.")] = None,
-    poses: Poses = None,
-    time_offset_s: Annotated[float, typer.Option(help="As found by dare calibrate time.")] = 0.0,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Find ImageToProbe from a recording of an N-wire phantom."""
+    """Find ImageToProbe from a recording of an N-wire phantom, whose wiring and registration --config holds."""
     from dare.calibration import calibrate_probe, read_wires
     from dare.calibration.pictures import draw_probe
     from dare.calibration.writing import check_calibration_name, write_calibration
     from dare.geometry import pixel_size_mm
     from dare.io.plus_config import read_config
 
+    if "config" not in reading:
+        raise DareError("Pass the PLUS config that holds the phantom's wiring and registration, with --config.")
     check_calibration_name(output)
     refuse_existing(output, overwrite)
     picture = picture or output.with_name(f"{output.name}.png")
     _check_picture(picture, overwrite)
+    first, *second = readings_for([recording, *filter(None, [validation])], reading)
+    if validation is not None and len(reading.get("poses", [])) not in (0, 2):
+        raise DareError("The validation recording needs poses of its own. Pass --poses twice, once for each.")
     with progress_bars():
-        result = calibrate_probe(read_wires(recording, config, poses=poses, time_offset_s=time_offset_s))
+        result = calibrate_probe(read_wires(recording, **first))
         matrix, unseen = result.image_to_probe, None
         if validation is not None:
-            unseen = read_wires(validation, config, time_offset_s=time_offset_s).labelled_for(matrix)
+            unseen = read_wires(validation, **second[0]).labelled_for(matrix)
     with new_file(output, overwrite=overwrite) as draft, new_file(picture, overwrite=overwrite) as picture_draft:
-        write_calibration(draft, result, read_config(config))
+        write_calibration(draft, result, read_config(reading["config"]))
         draw_probe(picture_draft, result, unseen)
 
     across_mm, down_mm = pixel_size_mm(matrix).tolist()
@@ -68,10 +71,10 @@ def probe(
 
 
 @command.command()
+@reads_sweeps
 def time(
     recording: Annotated[Path, typer.Argument(help="The floor of a water tank, with the probe moving up and down.")],
-    poses: Poses = None,
-    transform: Annotated[str | None, typer.Option(help="Default: ProbeToReference, or else ProbeToTracker.")] = None,
+    reading: Reading,
     max_offset_s: Annotated[float, typer.Option(help="How far to search, either way.")] = 2.0,
     picture: Annotated[Path | None, typer.Option(help="Draw both signals in this .png.")] = None,
     overwrite: Overwrite = False,
@@ -83,7 +86,7 @@ def time(
     if picture is not None:
         _check_picture(picture, overwrite)
     with progress_bars():
-        result = calibrate_time(read_tank(recording, poses, transform=transform), max_offset_s)
+        result = calibrate_time(read_tank(recording, **reading), max_offset_s)
     offset_s, frames = result.time_offset_s, len(result.times_s)
     lines = [
         f"Time offset {offset_s:+.4f} s: the frame stamped t shows the pose stamped t {offset_s:+.4f} s.",
