@@ -5,21 +5,19 @@ from its own time stamp to the end of painting the first frame whose image inclu
 process on the CPU, and the simulated site draws 500x500 frames that join the exam.
 """
 
-import asyncio
 import multiprocessing
-import shutil
 import threading
 import time
 
 import numpy as np
-from playwright.async_api import async_playwright
 
 from benchmarks import workload
+from benchmarks.chromium import chromium_at
 from benchmarks.table import Row
 
 MOUSE_HZ = 125
 
-WATCH = """async () => {
+WATCH = """(async () => {
   const { preview } = await import("./main.js");
   const log = (window.log = { inputs: [], includes: {}, painted: [], pose: null });
   addEventListener("pointerrawupdate", (event) => {
@@ -39,8 +37,8 @@ WATCH = """async () => {
     if (newest === null) requestAnimationFrame(() => (afterPaint.port2.postMessage(newest), (newest = null)));
     newest = log.includes[id] ?? 0;
   });
-}"""
-READ_PIXELS = """(canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+})()"""
+READ_PIXELS = """document.querySelector("#panes .pixels").getContext("2d").getImageData(0, 0, 500, 500).data
   .filter((_, index) => index % 4 === 0).join()"""
 
 
@@ -74,62 +72,51 @@ def serve(pipe, frames):
         console.serve(hub)
 
 
-async def drag(page, seconds, phase):
+def drag(page, seconds, phase):
     """Slide and sweep along a path that does not repeat, so that the exam keeps growing."""
-    box = await page.locator("#panes .field").first.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    devtools = await page.context.new_cdp_session(page)
-    await page.keyboard.press("Home")
-    await page.mouse.move(x, y)
-    await page.mouse.down()
-    await page.evaluate("Object.assign(log, { inputs: [], includes: {}, painted: [] })")
-    start, sent = time.perf_counter(), []
-    for t in np.arange(1, seconds * MOUSE_HZ) / MOUSE_HZ:
-        await asyncio.sleep(start + t - time.perf_counter())
-        place = {
-            "x": x + 0.08 * box["height"] * np.sin((2.3 + phase) * t),
-            "y": y + 0.3 * box["height"] * np.sin(1.4 * t),
-        }
-        event = {"type": "mouseMoved", "button": "left", "buttons": 1, **place}
-        sent.append(asyncio.ensure_future(devtools.send("Input.dispatchMouseEvent", event)))
-    await asyncio.gather(*sent)
-    await page.wait_for_function("() => log.painted.at(-1)?.[0] === log.inputs.length")
-    await page.mouse.up()
-    log = await page.evaluate("log")
+    box = page.evaluate("document.querySelector('#panes .field').getBoundingClientRect().toJSON()")
+
+    def mouse(kind, t):
+        x = box["x"] + box["width"] / 2 + 0.08 * box["height"] * np.sin((2.3 + phase) * t)
+        y = box["y"] + box["height"] * (0.5 + 0.3 * np.sin(1.4 * t))
+        page.post("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", buttons=int(kind != "mouseReleased"))
+
+    page.evaluate("document.body.dispatchEvent(new KeyboardEvent('keydown', { code: 'Home', bubbles: true }))")
+    mouse("mousePressed", 0)
+    time.sleep(0.2)
+    page.evaluate("void Object.assign(log, { inputs: [], includes: {}, painted: [] })")
+    start, times_s = time.perf_counter(), np.arange(1, seconds * MOUSE_HZ) / MOUSE_HZ
+    for t in times_s:
+        time.sleep(max(0, start + t - time.perf_counter()))
+        mouse("mouseMoved", t)
+    mouse("mouseReleased", times_s[-1])
+    time.sleep(0.5)
+    page.wait_for("log.painted.at(-1)?.[0] === log.inputs.length")
+    log = page.evaluate("log")
     inputs_ms, (includes, painted_ms) = np.array(log["inputs"]), np.array(log["painted"]).T
-    assert len(inputs_ms) > 0.9 * len(sent), "the page did not see the mouse"
+    assert len(inputs_ms) > 0.9 * len(times_s), "the page did not see the mouse"
     shown_by = np.searchsorted(includes, np.arange(len(inputs_ms)), side="right")
     return painted_ms[shown_by] - inputs_ms, 1e3 * len(set(shown_by)) / (painted_ms[shown_by[-1]] - inputs_ms[0])
 
 
-async def check_image(page, pipe, delay_s):
-    await page.uncheck("#marking")
-    await asyncio.sleep(delay_s + 1)
-    pipe.send(await page.evaluate("log.pose"))
-    shown = np.array((await page.locator("#panes .pixels").first.evaluate(READ_PIXELS)).split(","), int)
-    right = pipe.recv().ravel()
+def check_image(page, pipe, delay_s):
+    page.evaluate("marking.click()")
+    time.sleep(delay_s + 0.5)
+    pipe.send(page.evaluate("log.pose"))
+    shown, right = np.array(page.evaluate(READ_PIXELS).split(","), int), pipe.recv().ravel()
     assert (right > 0).mean() > 0.5 and (shown == right)[right > 0].all(), "the page shows the wrong image"
-    await page.check("#marking")
+    page.evaluate("marking.click()")
 
 
-async def measure(pipe, trials, seconds):
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
-    address, results = pipe.recv(), []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program)
-        page = await browser.new_page()
-        await page.goto(address)
-        await page.locator("#panes .pixels").first.wait_for()
-        await page.evaluate(WATCH)
-        for number, (width, height, delay_s) in enumerate(trials):
-            await page.set_viewport_size({"width": width, "height": height})
-            await page.fill("#delay", f"{delay_s:g}")
-            await page.locator("#delay").blur()
-            await drag(page, min(1, seconds), -1)
-            results.append(await drag(page, seconds, 0.37 * number))
-            await check_image(page, pipe, delay_s)
-        await browser.close()
-    return results
+def measure(address, pipe, width, height, delay_s, seconds, phase):
+    with chromium_at(address, width, height) as page:
+        page.wait_for("document.querySelector('#live .pixels:not([hidden])') !== null")
+        page.evaluate(WATCH)
+        page.evaluate(f"delay.value = {delay_s}; delay.dispatchEvent(new Event('input', {{ bubbles: true }}))")
+        drag(page, min(2, seconds), -1)
+        result = drag(page, seconds, phase)
+        check_image(page, pipe, delay_s)
+        return result
 
 
 def rows(frames=1200, seconds=8, trials=((1366, 768, 0), (1366, 768, 0.5), (1366, 768, 2), (1920, 1080, 1))):
@@ -139,7 +126,8 @@ def rows(frames=1200, seconds=8, trials=((1366, 768, 0), (1366, 768, 0.5), (1366
     server.start()
     servers_end.close()
     try:
-        results = asyncio.run(measure(pipe, trials, seconds))
+        address = pipe.recv()
+        results = [measure(address, pipe, *trial, seconds, 0.37 * number) for number, trial in enumerate(trials)]
     finally:
         if server.is_alive():
             pipe.send(None)

@@ -78,6 +78,14 @@ def receive(socket, kind, where=lambda _: True):
             return header, np.frombuffer(data, np.uint8, offset=end)
 
 
+def receive_view(socket, shape=SHAPE, where=lambda _: True):
+    """The first pane's image, and each pixel's kind."""
+    header, payload = receive(socket, "view", where)
+    runs = payload[: 4 * header["panes"][0]["runs"]].view("<u4").astype(int)
+    kinds = np.repeat(runs % 4, np.diff(runs // 4, prepend=0))
+    return payload[4 * len(runs) :].reshape(shape), kinds.reshape(shape)
+
+
 def view_request(pose, method="adaptive", **fields):
     panes = [{"method": method, "options": {}}]
     return {"type": "view", "id": 1, "segment": 0, "image_to_world": pose.tolist(), "panes": panes, **fields}

@@ -12,11 +12,13 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from dare import DareError
+from dare.console.previews import OUTSIDE
 from dare.console.server import Console
 from tests.console.helpers import (
     SHAPE,
     open_socket,
     receive,
+    receive_view,
     seen_at,
     serving,
     small_exam,
@@ -102,9 +104,9 @@ def test_only_the_masked_picture_is_sent():
     with serving(small_exam(mask=mask)) as console, open_socket(console) as socket:
         wait_until_built(socket)
         socket.send(json.dumps(view_request(POSE)))
-        image, trust = receive(socket, "view")[1].reshape(2, 40, 50)
+        image, kinds = receive_view(socket, (40, 50))
     inside = mask[10:50, 20:70]
-    assert ((trust > 0) == inside).all()
+    assert ((kinds != OUTSIDE) == inside).all()
     assert np.abs(image - seen_at(POSE)[10:50, 20:70])[inside].max() < 2
 
 
@@ -114,8 +116,8 @@ def test_the_newest_pose_wins(console):
         poses = straight_poses(np.linspace(-5, 5, 300))
         for serial, pose in enumerate(poses):
             socket.send(json.dumps(view_request(pose, id=serial)))
-        _, payload = receive(socket, "view", lambda answer: answer["id"] == 299)
-    assert np.abs(payload.reshape(2, *SHAPE)[0] - seen_at(poses[-1])).max() < 2
+        image, _ = receive_view(socket, where=lambda answer: answer["id"] == 299)
+    assert np.abs(image - seen_at(poses[-1])).max() < 2
 
 
 def test_a_malformed_message_gets_an_error_and_the_conversation_goes_on(console):
@@ -150,7 +152,7 @@ def test_a_malformed_message_gets_an_error_and_the_conversation_goes_on(console)
             socket.send(json.dumps(good | {"panes": [{"method": "adaptive", "options": options}]}))
             assert next(iter(options)) in receive(socket, "view")[0]["panes"][0]["error"]
         socket.send(json.dumps(good))
-        assert receive(socket, "view")[1].size == 2 * SHAPE[0] * SHAPE[1]
+        assert np.abs(receive_view(socket)[0] - seen_at(POSE)).max() < 2
 
 
 def test_a_huge_message_costs_only_its_own_socket(console):

@@ -14,7 +14,7 @@ from dare.arrays import Floats, Pixels
 from dare.console import messages
 from dare.console.messages import Json
 from dare.console.sources import LiveFrame, Site
-from dare.geometry import corners_mm
+from dare.geometry import Plane, corners_mm
 from dare.simulation import Hand, Scanner, Transducer, simulate
 from dare.store.exam import Exam
 from dare.store.snapshot import Segment
@@ -86,7 +86,8 @@ class SimulatedSite(Site):
         self.joining, self.delay_s = messages.field(message, "joining", bool), delay_s
 
     def steer(self, probe_to_world: Floats, now_s: float) -> None:
-        self._outward.put(now_s, probe_to_world @ self._scanner.transducer.image_to_probe)
+        plane = Plane.checked(probe_to_world @ self._scanner.transducer.image_to_probe, self._scanner.shape)
+        self._outward.put(now_s, plane.image_to_world)
 
     @contextmanager
     def running(self, changed: Callable[[], None]) -> Iterator[None]:

@@ -1,9 +1,10 @@
 // Sharp drawing on canvases that fill their parent, in CSS pixels.
 
 const style = getComputedStyle(document.documentElement);
+const inks = {};
 
-/** A colour of the style sheet, by name. */
-export const ink = (name) => style.getPropertyValue(`--${name}`);
+/** A colour of the style sheet, by name. It is kept, because asking forces a layout. */
+export const ink = (name) => (inks[name] ??= style.getPropertyValue(`--${name}`));
 export const font = (sizePx) => `${sizePx}px ${style.fontFamily}`;
 
 export class Surface {

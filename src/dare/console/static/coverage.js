@@ -1,7 +1,7 @@
 // The coverage view: a map of one depth, seen from above the skin, of the directions that each place was seen from.
 
 import { Surface, dot, font, ink, roundStep, stroke } from "./canvas.js";
-import { $, choice, make, perFrame, remPx, setText } from "./dom.js";
+import { $, VIEW_MS, choice, make, paced, remPx, setText } from "./dom.js";
 import { onDrag } from "./drag.js";
 import { boundsOf, fitted, point } from "./geometry.js";
 import { halfFaceMm } from "./probe-body.js";
@@ -32,7 +32,7 @@ export class Coverage {
       this.#outdated = !link.send({ type: "coverage", depth_mm: depth.valueAsNumber });
       setText($("#depth-text"), `${depth.value} mm`);
     };
-    const redraw = perFrame(() => this.#drawCells());
+    const redraw = paced(VIEW_MS, () => this.#drawCells());
     this.#cells = new Surface($("canvas", element), () => (ask(), redraw()));
     this.#front = new Surface($("canvas + canvas", element), redraw);
     setInterval(ask, REFRESH_MS);
@@ -48,7 +48,7 @@ export class Coverage {
       this.#map = { ...header, cells };
       redraw();
     });
-    probe.moved.listen(perFrame(() => this.#drawProbe()));
+    probe.moved.listen(paced(VIEW_MS, () => this.#drawProbe()));
 
     const buttons = ["Any direction", ...DIRECTIONS].map((name, index) => make("button", name, { value: index ? index - 1 : "" }));
     for (const button of buttons.slice(1)) button.append(make("b"));

@@ -20,16 +20,22 @@ export function signed(value, digits) {
   return Number(size) === 0 ? size : (value < 0 ? "−" : "+") + size;
 }
 
-/** Wraps `work` so that any number of calls run it once, just before the next frame is drawn. */
-export function perFrame(work) {
+/** How often readings and the small views change at most. The rest of each frame is the preview's. */
+export const [TEXT_MS, VIEW_MS] = [200 / 3, 100 / 3];
+
+/** Wraps `work` so that calls run it just before a frame is drawn, once in each period. All share the same beat. */
+export function paced(periodMs, work) {
   let due = false;
+  let lastBeat = null;
+  const attempt = (now) => {
+    const beat = Math.floor(now / periodMs);
+    if (beat === lastBeat) return requestAnimationFrame(attempt);
+    [due, lastBeat] = [false, beat];
+    work();
+  };
   return () => {
-    if (due) return;
+    if (!due) requestAnimationFrame(attempt);
     due = true;
-    requestAnimationFrame(() => {
-      due = false;
-      work();
-    });
   };
 }
 
@@ -65,7 +71,7 @@ export function slider({ label, name, min, max, step, value, rest = value, forma
   caption.textContent = label;
   Object.assign(input, { name, min, max, step, ariaLabel: label });
   const show = (number) => {
-    input.value = number;
+    if (Math.abs(input.valueAsNumber - number) > step / 2) input.value = number;
     setText(output, format(number));
   };
   const set = (number) => {

@@ -1,7 +1,7 @@
 // Makes the parts of the console and joins them up.
 
 import { Coverage } from "./coverage.js";
-import { $, count, setText, toast } from "./dom.js";
+import { $, setText, toast } from "./dom.js";
 import { Exam } from "./exam.js";
 import { followDevice } from "./follow.js";
 import { useGamepad } from "./gamepad.js";
@@ -49,7 +49,6 @@ watchConnection(link, () => ({ ...kept, methods: methods.state }));
 link.on("error", ({ message }) => toast(message));
 link.on("frames", (header, payload) => exam.take(header, payload));
 exam.changed.listen((replaced) => {
-  setText($("#exam-size"), `${count(exam.length, "frame")} in ${count(exam.passCount, "pass", "passes")}`);
   if (!exam.length) return probe.putDown();
   if (!replaced) return;
   const same = kept?.exam === exam.signature;

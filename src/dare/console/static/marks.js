@@ -27,11 +27,13 @@ function drawDepthScale(context, box, toField, em) {
   const labelMm = roundStep((3.2 * em) / pxPerMm);
   const x = Math.round(box.right + 0.55 * em);
   context.fillStyle = ink("quiet");
-  for (let tick = 0; toField.f + (tick * labelMm * pxPerMm) / 5 <= box.bottom + 1; tick++) {
-    const y = toField.f + (tick * labelMm * pxPerMm) / 5;
-    if (y < box.top - 1) continue;
-    context.fillRect(x, Math.floor(y), (tick % 5 ? 0.25 : 0.6) * em, 1);
-    if (tick % 5 === 0) context.fillText(+((tick / 5) * labelMm).toPrecision(6), x + 0.9 * em, y + 1);
+  const parts = labelMm.toExponential().startsWith("2") ? 4 : 5;
+  const tickPx = (labelMm * pxPerMm) / parts;
+  for (let tick = Math.max(0, Math.ceil((box.top - 1 - toField.f) / tickPx)); ; tick++) {
+    const y = toField.f + tick * tickPx;
+    if (!(y <= box.bottom + 1)) break;
+    context.fillRect(x, Math.floor(y), (tick % parts ? 0.25 : 0.6) * em, 1);
+    if (tick % parts === 0) context.fillText(+((tick / parts) * labelMm).toPrecision(6), x + 0.9 * em, y + 1);
   }
   context.fillText("mm", x + 0.6 * em, box.top - em);
 }

@@ -1,6 +1,6 @@
 // The controls for the probe and the picture's levels, and the slider along the sweep.
 
-import { $, make, perFrame, setText, signed, slider } from "./dom.js";
+import { $, TEXT_MS, count, make, paced, setText, signed, slider } from "./dom.js";
 import { MOTIONS } from "./probe.js";
 
 const ARROWS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓" };
@@ -15,7 +15,7 @@ export function showMotions(probe) {
     $("#motions").append(row);
     return () => show(probe.offsets[name]);
   });
-  probe.moved.listen(perFrame(() => shows.forEach((show) => show())));
+  probe.moved.listen(paced(TEXT_MS, () => shows.forEach((show) => show())));
 }
 
 export function showLevels(shading) {
@@ -36,7 +36,7 @@ export function showSweepSlider(exam, probe) {
   along.addEventListener("input", () => probe.goTo(along.valueAsNumber));
   $("#snap").addEventListener("click", () => probe.snap());
 
-  const showPlace = perFrame(() => {
+  const showPlace = paced(TEXT_MS, () => {
     along.disabled = $("#snap").disabled = !probe.plane;
     if (!probe.plane) return setText($("#along-text"), "");
     const frame = probe.onFrame ? probe.frame : exam.nearest(probe.plane);
@@ -46,12 +46,13 @@ export function showSweepSlider(exam, probe) {
     along.title = name;
     setText($("#along-text"), `${probe.onFrame ? "On" : "Near"} frame ${frame} · pass ${pass}`);
   });
-  const showPasses = perFrame(() => {
+  const showPasses = paced(4 * TEXT_MS, () => {
+    setText($("#exam-size"), `${count(exam.length, "frame")} in ${count(exam.passCount, "pass", "passes")}`);
     const percent = (frame) => `${((100 * frame) / exam.length).toFixed(1)}%`;
     const band = ({ segment, start, stop }) => `${exam.colourOf(segment)}99 ${percent(start)} ${percent(stop)}`;
     along.style.setProperty("--track", exam.length ? `linear-gradient(to right, ${exam.runs.map(band)})` : "");
+    showPlace();
   });
   probe.moved.listen(showPlace);
-  exam.changed.listen(showPlace);
   exam.changed.listen(showPasses);
 }

@@ -64,12 +64,16 @@ export class Preview {
     if (this.#outdated) this.#ask();
     if (!plane || !this.#probe.plane) return;
     const size = plane.segment.crop.rows * plane.segment.crop.columns;
-    let taken = 0;
-    const take = () => payload.subarray(taken, (taken += size));
+    let taken = payload.byteOffset;
+    const take = (Type, length) => {
+      taken += length * Type.BYTES_PER_ELEMENT;
+      return new Type(payload.buffer, taken - length * Type.BYTES_PER_ELEMENT, length);
+    };
     this.panes = answer.panes;
+    const runs = this.panes.map((pane) => take(Uint32Array, pane.runs ?? 0));
     this.screens.forEach((screen, index) => {
       screen.element.toggleAttribute("hidden", index >= this.panes.length);
-      if (this.panes[index]?.reslice_ms !== undefined) screen.show(plane, take(), take());
+      if (runs[index]?.length) screen.show(plane, take(Uint8Array, size), runs[index]);
       else if (screen.plane) screen.clear();
     });
     this.#explain();

@@ -1,16 +1,16 @@
 // The 3D view: the swept passes, the probe and its plane. It is orthographic, so a plane's image maps affinely.
 
 import { Surface, ink, roundStep, stroke, trace } from "./canvas.js";
-import { $, clamp, perFrame } from "./dom.js";
+import { $, VIEW_MS, clamp, paced } from "./dom.js";
 import { onDrag, onWheel } from "./drag.js";
 import { boundsOf, fitted, point } from "./geometry.js";
 import { BODY_HEIGHT, drawProbe, halfFaceMm } from "./probe-body.js";
 
 const FIRST_CAMERA = { turn: -48, tilt: 20, zoom: 1 };
 const MOST_RIBS = 48;
-const PATH_POINTS_PER_RIB = 10;
+const MOST_PATH_POINTS = 500;
 const MARGIN_PX = 10;
-const REGROW_MS = 300;
+const REGROW_MS = 1000;
 
 export class Scene {
   #camera = { ...FIRST_CAMERA };
@@ -24,8 +24,8 @@ export class Scene {
 
   constructor(element, parts) {
     this.#parts = parts;
-    const redraw = perFrame(() => this.#drawPasses());
-    const redrawFront = perFrame(() => this.#drawFront());
+    const redraw = paced(VIEW_MS, () => this.#drawPasses());
+    const redrawFront = paced(VIEW_MS, () => this.#drawFront());
     this.#passes = new Surface($("canvas", element), redraw);
     this.#front = new Surface($("canvas + canvas", element), redraw);
     parts.preview.shown.listen(redrawFront);
@@ -53,7 +53,8 @@ export class Scene {
   /** A few frames' outlines and the path of the face stand for each pass, however long it is. */
   #sample() {
     const { exam } = this.#parts;
-    const stride = Math.ceil(exam.length / (MOST_RIBS * PATH_POINTS_PER_RIB));
+    const stride = Math.ceil(exam.length / MOST_PATH_POINTS);
+    const pointsPerRib = Math.ceil(exam.length / stride / MOST_RIBS);
     this.#ribs = [];
     this.#paths = [];
     for (const { segment, start, stop } of exam.runs) {
@@ -61,7 +62,7 @@ export class Scene {
       const points = [];
       for (let index = start; index < stop + stride - 1; index += stride) {
         const { outline, probeToWorld } = exam.plane(Math.min(index, stop - 1));
-        if (points.length % PATH_POINTS_PER_RIB === 0) {
+        if (points.length % pointsPerRib === 0) {
           this.#ribs.push({ colour, points: outline.map((corner) => probeToWorld.transformPoint(corner)) });
         }
         points.push(probeToWorld.transformPoint(point(0, 0)));

@@ -1,7 +1,7 @@
 // One scanner's screen. Pixels are kept at their own size, and the browser scales them to true aspect.
 
 import { Surface, ink } from "./canvas.js";
-import { $, clone, remPx, setText } from "./dom.js";
+import { $, TEXT_MS, clone, paced, remPx, setText } from "./dom.js";
 import { boundsOf, point } from "./geometry.js";
 import { caliperText, drawMarks, probeToField } from "./marks.js";
 
@@ -21,6 +21,11 @@ export class Screen {
   #image = null;
   #levels = null;
   #layout = "";
+  #describeShares = paced(TEXT_MS, () => {
+    const words = (share, what) => (share < 0.005 ? "" : `${Math.round(100 * share)}% ${what}`);
+    setText($(".doubt", this.element), words(this.shares.doubtful, "low confidence"));
+    setText($(".unknown", this.element), words(this.shares.unknown, "no data"));
+  });
 
   constructor(parent, shading, colour) {
     this.#shading = shading;
@@ -40,16 +45,17 @@ export class Screen {
     return this.#toField.inverse().transformPoint(point(clientX - left, clientY - top));
   }
 
-  show(plane, echoes, trust = null) {
+  show(plane, echoes, runs) {
     const { rows, columns } = plane.segment.crop;
     if (this.#image?.width !== columns || this.#image.height !== rows) {
       this.#image = new ImageData(columns, rows);
       Object.assign(this.pixels, { width: columns, height: rows });
     }
     this.plane = plane;
-    this.#levels = [echoes, trust];
+    this.#levels = [echoes, runs];
     this.#paint();
-    const layout = [plane.segment.index, ...plane.canvasToProbe.toFloat32Array()].join();
+    const { a, c, d } = plane.imageToProbe;
+    const layout = [plane.segment.index, ...[a, c, d].map((mm) => Math.round(1e6 * mm))].join();
     if (layout !== this.#layout) this.#layOut();
     this.#layout = layout;
   }
@@ -94,12 +100,6 @@ export class Screen {
     this.#describeShares();
   }
 
-  #describeShares() {
-    const words = (share, what) => (share < 0.005 ? "" : `${Math.round(100 * share)}% ${what}`);
-    setText($(".doubt", this.element), words(this.shares.doubtful, "low confidence"));
-    setText($(".unknown", this.element), words(this.shares.unknown, "no data"));
-  }
-
   #layOut() {
     const context = this.#marks.fresh();
     this.pixels.hidden = !this.plane;
@@ -108,7 +108,10 @@ export class Screen {
     this.element.style.setProperty("--aspect", (height / width).toFixed(3));
     const em = remPx();
     this.#toField = probeToField(this.plane, this.#marks.width, this.#marks.height, em);
-    this.pixels.style.transform = this.#toField.multiply(this.plane.canvasToProbe);
+    // Without a GPU, drawing is much cheaper if nothing lies over the picture, and rounding does not skew it.
+    const placing = this.#toField.multiply(this.plane.canvasToProbe);
+    if (Math.abs(placing.c) * this.pixels.height < 0.1) placing.c = 0;
+    Object.assign(this.pixels.style, { transform: placing, zIndex: this.caliper ? 0 : 1 });
     drawMarks(context, this.plane, this.#toField, em, ink(this.#colour), this.caliper);
   }
 }

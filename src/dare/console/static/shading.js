@@ -2,13 +2,12 @@
 
 import { Signal, clamp } from "./dom.js";
 
-// Trust is 0 outside the picture, 1 where nothing is known, and 2 to 255 for a confidence above 0 and up to 1.
-const UNKNOWN = 1;
-const HALF_CONFIDENT = 128;
+// The server sends runs of pixels of these kinds, each as four times the index after its last, plus the kind.
+const [OUTSIDE, UNKNOWN, DOUBTFUL, TRUSTED] = [0, 1, 2, 3];
 const HATCHES_ACROSS = 40;
 
 const rgb = (red, green, blue) => new Uint32Array(new Uint8ClampedArray([red, green, blue, 255]).buffer)[0];
-const [BLACK, NOTHING_KNOWN] = [rgb(0, 0, 0), rgb(16, 26, 40)];
+const [BLACK, NOTHING_KNOWN] = [rgb(0, 0, 0), rgb(16, 28, 48)];
 
 export class Shading {
   changed = new Signal();
@@ -29,35 +28,35 @@ export class Shading {
     this.changed.emit();
   }
 
-  /** Fills `image`, and returns the shares of the picture that are doubtful and unknown. A live frame has no trust. */
-  paint(image, echoes, trust) {
+  /** Fills `image`, and returns the shares of the picture that are doubtful and unknown. A live frame has no runs. */
+  paint(image, echoes, runs = [4 * echoes.length + TRUSTED]) {
     const { grey, tint, hatch } = this;
     const { width, height } = image;
     const out = new Uint32Array(image.data.buffer);
-    if (!trust) {
-      for (let at = 0; at < out.length; at++) out[at] = grey[echoes[at]];
-      return { doubtful: 0, unknown: 0 };
-    }
     const period = Math.max(4, Math.round(Math.max(width, height) / HATCHES_ACROSS));
     const thickness = Math.ceil(period / 12);
-    let [doubtful, unknown, outside] = [0, 0, 0];
-    for (let row = 0, at = 0; row < height; row++) {
-      for (let column = 0; column < width; column++, at++) {
-        const level = trust[at];
-        if (level > HALF_CONFIDENT) {
-          out[at] = grey[echoes[at]];
-        } else if (level > UNKNOWN) {
-          out[at] = ((row + column) % period < thickness ? hatch : tint)[echoes[at]];
-          doubtful++;
-        } else if (level === UNKNOWN) {
-          out[at] = NOTHING_KNOWN;
-          unknown++;
-        } else {
-          out[at] = BLACK;
-          outside++;
+    const counts = [0, 0, 0, 0];
+    let start = 0;
+    for (const run of runs) {
+      const stop = run >>> 2;
+      const kind = run & 3;
+      if (kind === TRUSTED) {
+        for (let at = start; at < stop; at++) out[at] = grey[echoes[at]];
+      } else if (kind === DOUBTFUL) {
+        let column = start % width;
+        let phase = (column + (start - column) / width) % period;
+        for (let at = start; at < stop; at++) {
+          out[at] = (phase < thickness ? hatch : tint)[echoes[at]];
+          if (++phase === period) phase = 0;
+          if (++column === width) [column, phase] = [0, ((at + 1) / width) % period];
         }
+      } else {
+        out.fill(kind === UNKNOWN ? NOTHING_KNOWN : BLACK, start, stop);
       }
+      counts[kind] += stop - start;
+      start = stop;
     }
-    return { doubtful: doubtful / (out.length - outside), unknown: unknown / (out.length - outside) };
+    const inside = out.length - counts[OUTSIDE];
+    return { doubtful: counts[DOUBTFUL] / inside, unknown: counts[UNKNOWN] / inside };
   }
 }
