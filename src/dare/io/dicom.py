@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.pixels import apply_color_lut, iter_pixels
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import iter_pixels
 
 from dare.arrays import Array, Floats, Mask, Shape
 from dare.errors import DareError
@@ -119,7 +120,7 @@ def _region(header: pydicom.Dataset, shape: Shape) -> tuple[tuple[float, float] 
 def _times_s(header: pydicom.Dataset, count: int) -> Floats | None:
     steps_ms = np.ravel(header.get("FrameTimeVector") or []).astype(np.float64)
     if len(steps_ms) == count:
-        return np.cumsum(steps_ms) / 1000
+        return np.cumsum(steps_ms / 1000, dtype=np.float64)
     if frame_ms := header.get("FrameTime"):
         return np.arange(count) * (float(frame_ms) / 1000)
     return np.arange(count) / float(header.CineRate) if header.get("CineRate") else None

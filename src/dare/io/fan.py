@@ -4,14 +4,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import ConvexHull, QhullError
 
-from dare.arrays import Floats, Mask, Shape
+from dare.arrays import Array, Floats, Mask, Shape
 from dare.sweep import Probe
 
 _ON_LINE_PX = 1.5
-_HALF_ANGLES_DEG = (4.0, 82.0)
+_HALF_ANGLES_DEG = np.arange(4.0, 82.0, 0.5)
 _MAX_LOPSIDEDNESS_DEG = 12.0
+_BULGE_PX = 12
+"""How far noise, or a mark beside the picture, may push the outline past a side."""
+_MAX_SAG_PX = 1.3
+"""A side that bows out by more than this is a piece of an arc."""
 _ARC_BINS = 48
 
 
@@ -25,7 +28,7 @@ class Fan:
     arcs: tuple[bool, bool] = (True, True)
     """Whether an edge was seen at the near and at the far radius. If not, echoes merely end there."""
 
-    def polar(self, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def polar(self, columns: Array, rows: Array) -> tuple[Floats, Floats]:
         """(degrees, radius)"""
         x, y = columns - self.apex_px[0], (rows - self.apex_px[1]) * (-1 if self.upward else 1)
         return np.degrees(np.arctan2(x, y)), np.hypot(x, y)
@@ -53,15 +56,12 @@ class _Side:
 def fit_fan(echoes: Mask) -> Fan | None:
     """The fan that two straight, spreading sides of `echoes` bound, if there are such sides."""
     outline = _outline(echoes)
-    try:
-        hull = ConvexHull(outline)
-    except (QhullError, ValueError):
-        return None
     # A round blob hugs any tangent for about 2.5 times the root of its size.
-    least_px = max(16, 3.6 * math.sqrt(np.ptp(outline, axis=0).max()))
+    size_px = np.ptp(outline, axis=0).max()
+    least_px = max(16, 3.6 * math.sqrt(size_px), size_px / 6)
     fits = []
     for upward in (False, True):
-        left, right = (_best_side(outline, hull.equations, outward, upward) for outward in (-1, 1))
+        left, right = (_best_side(outline, outward, upward) for outward in (-1, 1))
         if left and right and min(left.length_px, right.length_px) >= least_px:
             lopsided_deg = abs(math.degrees(math.atan(left.slope) + math.atan(right.slope)))
             if lopsided_deg <= _MAX_LOPSIDEDNESS_DEG:
@@ -87,28 +87,29 @@ def _outline(echoes: Mask) -> Floats:
     return np.unique(np.concatenate(points), axis=0).astype(np.float64)
 
 
-def _best_side(outline: Floats, hull_edges: Floats, outward: int, upward: bool) -> _Side | None:
-    """Of the hull's edges that could be this side of a fan, the one that most of the outline follows."""
-    best = None
-    for across, down, offset in hull_edges.tolist():
-        spread_deg = math.degrees(math.atan2(down if upward else -down, across * outward))
-        if not _HALF_ANGLES_DEG[0] <= spread_deg <= _HALF_ANGLES_DEG[1]:
-            continue
-        normal, inset = np.array([across, down]), _ON_LINE_PX / 2
-        centre = -(offset + inset) * normal
-        for _ in range(3):
-            near = outline[np.abs((outline - centre) @ normal) <= _ON_LINE_PX]
-            if len(near) < 3:
-                break
-            centre = near.mean(axis=0)
-            fitted = np.linalg.eigh(np.cov(near.T))[1][:, 0]
-            normal = fitted * np.sign(fitted @ normal)
-        length_px = len(np.unique(np.round(near @ [-normal[1], normal[0]] / 2))) * 2
-        spreads = normal[0] * outward > 0.1 and normal[1] * (1 if upward else -1) > 0.05
-        if spreads and (best is None or length_px > best.length_px):
-            # The outline's pixels lie up to one pixel inside the true edge.
-            best = _Side((centre @ normal + 0.5) / normal[0], -normal[1] / normal[0], length_px)
-    return best
+def _best_side(outline: Floats, outward: int, upward: bool) -> _Side | None:
+    """Of the lines that could be this side of a fan, the one that most of the outline follows (a Hough transform)."""
+    most, near = 2, None
+    for half_angle in np.radians(_HALF_ANGLES_DEG):
+        normal = np.array([outward * math.cos(half_angle), math.sin(half_angle) * (1 if upward else -1)])
+        depth = (outline @ normal).max() - outline @ normal
+        votes = np.convolve(np.bincount(depth[depth < _BULGE_PX].astype(int)), [1, 1, 1], "full")[1:]
+        if votes.max() > most:
+            most, near = votes.max(), outline[np.abs(depth - votes.argmax() - 0.5) <= _ON_LINE_PX]
+    if near is None:
+        return None
+    for _ in range(3):
+        centre, normal = near.mean(axis=0), np.linalg.eigh(np.cov(near.T))[1][:, 0]
+        normal *= np.sign(normal[0]) * outward
+        near = outline[np.abs((outline - centre) @ normal) <= _ON_LINE_PX]
+    if normal[0] * outward < 0.1 or normal[1] * (1 if upward else -1) < 0.06:
+        return None
+    along = (near - centre) @ [-normal[1], normal[0]]
+    length_px = 2 * len(np.unique(np.round(along / 2)))
+    if length_px < 8 or -np.polyfit(along, near @ normal, 2)[0] * (np.ptp(along) / 2) ** 2 > _MAX_SAG_PX:
+        return None
+    # The outline's pixels lie up to one pixel inside the true edge.
+    return _Side(float((centre @ normal + 0.5) / normal[0]), float(-normal[1] / normal[0]), length_px)
 
 
 def with_radii(wedge: Fan, echoes: Mask) -> Fan | None:

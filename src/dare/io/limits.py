@@ -43,11 +43,12 @@ def read_bytes(path: Path, kind: str, limit: int) -> bytes:
 @contextmanager
 def readable(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turn the system's errors, and a decoder's `faults`, into a DareError that names the file."""
+    damage: tuple[type[Exception], ...] = (OSError, *faults)
     try:
         yield
     except DareError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise DareError(f"Cannot read {path}: {error.strerror}.") from error
-    except (OSError, *faults) as error:
+    except damage as error:
         raise DareError(f"{path.name} is damaged or truncated: {error}\nCopy or export it again.") from error

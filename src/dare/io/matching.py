@@ -97,7 +97,7 @@ def _pair_up(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptio
 
 def _rows_by_file(names: list[str], poses: Poses, options: ReadOptions) -> Array:
     assert poses.files is not None
-    index_of: dict[str | float, int] = {}
+    index_of: dict[str, int] = {}
     for index, name in enumerate(names):
         stem = name.rpartition(".")[0].lower()
         # A spreadsheet turns the name 0007 into 7.

@@ -18,6 +18,8 @@ SAMPLE_FRAMES = 48
 _MIN_SIDE_PX = 16
 _WATER_SHARE = 0.25
 """A blank band above or below the echoes that is deeper than this share of the frame is water, not margin."""
+_LEAST_SHARE = 0.1
+"""Echoes that span less of a bare frame than this are a target in water, not the whole picture."""
 _CLEARANCE_PX = 3
 
 Box = tuple[int, int, int, int]
@@ -100,22 +102,24 @@ def _box(screen: Screen, echoes: Mask, is_fan: bool) -> Box:
     rows, columns = echoes.shape
     top, bottom, left, right = picture_bounds(echoes.shape, echoes)
     gaps = [top, rows - 1 - bottom, left, columns - 1 - right]
-    menus = (screen.drawn | screen.text) & ~ndimage.maximum_filter(echoes, 2 * _CLEARANCE_PX + 1)
+    menus = screen.menus & ~echoes
 
     def as_top(image: Array, side: int) -> Array:
         """The part that is as wide as the picture, turned so that `side` is at row 0."""
         part = image[:, gaps[2] : columns - gaps[3]] if side < 2 else image[gaps[0] : rows - gaps[1]].T
         return part[::-1] if side % 2 else part
 
+    if not menus.any() and (bottom - top) * (right - left) < _LEAST_SHARE * rows * columns:
+        return 0, rows - 1, 0, columns - 1
+    in_water = max(gaps[:2]) > _WATER_SHARE * rows and not menus.any()
     edges = [_edge(as_top(echoes, side), as_top(screen.strength, side), gaps[side], side < 2) for side in range(4)]
     # On a bare recording, a bright spot that stays where it is may be a wire.
     is_screen = is_fan or screen.text.any() or sum(edge is not None for edge in edges) >= 2
     for side in (2, 3, 0, 1):
         blocked = np.flatnonzero(as_top(menus, side)[: gaps[side]].any(axis=1))
-        is_water = side < 2 and gaps[side] > _WATER_SHARE * rows and not menus.any()
         if gaps[side] == 0 or as_top(screen.plain | screen.text, side)[: gaps[side]].mean() < 0.3:
             gaps[side] = 0
-        elif (edge := edges[side]) is not None and not is_water:
+        elif (edge := edges[side]) is not None and not (in_water and side < 2):
             gaps[side] = edge
         else:
             gaps[side] = min(gaps[side], blocked[-1] + 1 + _CLEARANCE_PX) if is_screen and len(blocked) else 0
@@ -130,11 +134,11 @@ def _edge(echoes: Mask, strength: Array, gap: int, across_beam: bool) -> int | N
     rows = np.arange(max(1, gap - 4), gap + 9)
     profile = strength[: gap + 12].mean(axis=1)
     row = int(rows[np.argmax(profile[rows] - profile[rows - 1])])
-    flush = echoes[max(row, gap) : max(row, gap) + 2].any(axis=0)
+    flush = echoes[max(row, gap)] | echoes[max(row, gap) + 1]
     # Layers of tissue lie across the beam too, so an edge in that direction must be long.
-    long_enough = flush.mean() >= 0.5 if across_beam else flush.sum() >= max(0.15 * len(flush), 12)
-    outside, inside = strength[max(0, row - 2), flush].sum(), strength[row + 1, flush].sum()
-    abrupt = outside <= 0.35 * inside or strength[max(0, row - 4) : row - 1, flush].std(axis=1).max(initial=0) < 1
-    if not (long_enough and abrupt):
+    long_enough = flush.sum() >= (len(flush) / 2 if across_beam else min(24, len(flush) / 2))
+    outside, border, inside, deeper = (strength[max(0, row + step), flush].sum() for step in (-2, -1, 1, 5))
+    on_a_panel = np.ptp(strength[max(0, row - 4) : row, flush], axis=1).max(initial=0) < 1 if flush.any() else False
+    if not (long_enough and inside >= 0.5 * deeper and (outside <= 0.35 * inside or on_a_panel)):
         return None
-    return row - 1 if outside < 0.02 * inside < strength[row - 1, flush].sum() else row
+    return row - 1 if outside < 0.02 * inside < border else row

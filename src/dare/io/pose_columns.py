@@ -80,10 +80,10 @@ def role_of(name: str) -> tuple[str | None, str | None]:
 
 def find_tools(table: Table, given_names: str | None) -> list[Tool]:
     """The tools whose poses the table holds. Each has the file, time and frame columns too."""
-    names = table.header
-    if given_names is not None and len(names := given_names.split(",")) != table.width:
+    names = (table.header or []) if given_names is None else given_names.split(",")
+    if names and len(names) != table.width:
         raise DareError(f"--pose-columns names {len(names)} columns, and {table.path.name} has {table.width}.")
-    tools = _by_name(names or [])
+    tools = _by_name(names)
     if not any(tool.pose_roles for tool in tools) and not any(tool.has(("x",)) for tool in tools):
         named = {role: column for role, column in tools[0].columns.items() if role in _SHARED}
         tools = [Tool("1", _by_shape(table, named))]

@@ -43,7 +43,8 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
     files = table.texts(columns["file"].index) if "file" in columns else None
     if numbers is not None and not np.isfinite(numbers).any():
         files, numbers = files or table.texts(columns["frame"].index), None
-    stamps, times_s, doubts = None, None, ()
+    stamps, times_s = None, None
+    doubts: tuple[str, ...] = ()
     if counted := options.pose_rate_hz is not None:
         ticks = np.arange(len(track)) if numbers is None else finite_numbers(table, columns["frame"].index)
         times_s = (ticks - ticks.min()) / options.pose_rate_hz
@@ -112,7 +113,7 @@ def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, 
     for row in np.flatnonzero((status == OK) & ~(np.isfinite(values) & (values > _NDI_LOST)).all(axis=1)):
         lost = (values[row] <= _NDI_LOST).any() or not any(table.rows[row][index] for index in indices)
         if not (lost or options.skip_bad):
-            raise table.fault(row, indices[int(np.argmin(np.isfinite(values[row])))], SKIP_ADVICE)
+            raise table.fault(int(row), indices[int(np.argmin(np.isfinite(values[row])))], SKIP_ADVICE)
         status[row] = "MISSING" if lost else "NAN"
     valid = status == OK
     matrices = np.tile(np.eye(4), (len(values), 1, 1))

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from dare.arrays import Array
 from dare.errors import DareError
@@ -56,7 +57,7 @@ class Raster:
     def slabs(self, wanted: Array, shape: tuple[int, ...]) -> Iterator[Array]:
         """Yield the `wanted` entries of the first axis, with the data seen as `shape`."""
         size = math.prod(shape[1:]) * self.dtype.itemsize
-        with readable(self.data_path, isal_zlib.error), self.data_path.open("rb") as file:
+        with readable(self.data_path, IsalError), self.data_path.open("rb") as file:
             file.seek(self.offset)
             data = _Inflated(file) if self.compressed else _Plain(file)
             for part in pieces(wanted, size):
@@ -85,7 +86,7 @@ class _Plain:
     def fill(self, position: int, entry: Array) -> bool:
         self._file.seek(self._start + position)
         self.position = position + self._file.readinto(entry)  # type: ignore[attr-defined]
-        return self.position == position + len(entry)
+        return bool(self.position == position + len(entry))
 
 
 class _Inflated:

@@ -61,14 +61,14 @@ def read_sweep(path: PathLike, **options: Any) -> Sweep:
 
 def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | None = None) -> Recording:
     config = None if options.config is None else read_config(options.config)
-    footage = _timed(open_footage(Path(path), options), options)
+    footage = timed(open_footage(Path(path), options), options)
     if footage.frames is None:
         raise DareError(
             f"{footage.path.name} is a tracker-only file: it has {footage.count} poses and no images.\n"
             "Name the video recording, and pass this file with --poses."
         )
-    sources = _pose_sources(footage, options)
-    tracking, times_s, joined_by = _track(footage, sources, options)
+    sources = pose_sources(footage, options)
+    tracking, times_s, joined_by = track_frames(footage, sources, options)
     chain = image_chain(footage, tracking, config, options)
 
     def label(index: int) -> str:
@@ -130,7 +130,7 @@ def _name(footage: Footage) -> str:
     return footage.kind if footage.kind == "DICOM cine" else footage.path.resolve().name
 
 
-def _timed(footage: Footage, options: ReadOptions) -> Footage:
+def timed(footage: Footage, options: ReadOptions) -> Footage:
     """The footage with the times that the options give it."""
     if options.frame_times is not None:
         times_s = read_frame_times(Path(options.frame_times), options)
@@ -144,7 +144,7 @@ def _timed(footage: Footage, options: ReadOptions) -> Footage:
     return footage
 
 
-def _pose_sources(footage: Footage, options: ReadOptions) -> list[Poses]:
+def pose_sources(footage: Footage, options: ReadOptions) -> list[Poses]:
     if options.poses:
         sources = [open_poses(source, options) for source in options.poses]
         if len(sources) > 1 and not all(poses.named for poses in sources):
@@ -164,7 +164,9 @@ def _pose_sources(footage: Footage, options: ReadOptions) -> list[Poses]:
     )
 
 
-def _track(footage: Footage, sources: list[Poses], options: ReadOptions) -> tuple[Tracking, Floats | None, str | None]:
+def track_frames(
+    footage: Footage, sources: list[Poses], options: ReadOptions
+) -> tuple[Tracking, Floats | None, str | None]:
     """The transforms at each frame, the frames' times, and how they were matched."""
     named = all(poses.named for poses in sources)
     transforms = _own_transforms(footage, options) if named else {}

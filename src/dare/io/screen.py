@@ -21,6 +21,8 @@ class Screen:
     """The large patches that change as tissue does. In a still recording, those that are lit."""
     drawn: Mask
     """What stands out from the background and never changes: menus and text, but also a probe's ring-down."""
+    menus: Mask
+    """Text, and what is drawn apart from any echo."""
     plain: Mask
     """What is even and steady, as a margin is."""
     text: Mask
@@ -34,17 +36,28 @@ def survey(frames: Pixels) -> Screen:
     background, noise = _background(mean, spread)
     threshold = 2.5 * noise + 0.01
     strength = np.abs(mean - background) + spread
-    changing = (spread > threshold) & (spread > 0.02 * strength) & (spread > 0.2 * _grown(spread, _HALO_PX))
+    lit = (strength > threshold) & (strength > 0.15 * _grown(strength, _HALO_PX))
+    changing = lit & (spread > threshold) & (spread > 0.02 * strength) & (spread > 0.15 * _grown(spread, _HALO_PX))
     text = _text(mean, spread)
-    grain = max(1, min(frames.shape[1:]) // 160) * 2 + 1
-    echoes = _large_patches(changing & ~text, spread, grain)
-    # If little changes, the probe was held still, and what changes is a clock or noise.
-    if still := len(frames) < 3 or echoes.mean() < 0.002:
-        lit = (strength > 2 * threshold + 2 * noise) & (strength > 0.1 * _grown(strength, _HALO_PX))
-        echoes = _large_patches(lit & ~text, np.ones_like(mean), grain + 2, share=0.1)
-    drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
+    grain = max(1, min(frames.shape[1:]) // 320) * 2 + 1
+    echoes = _large_patches(changing & ~_grown(text, 5), spread, grain)
+    specks = _grown(_shrunk(changing & (spread > 0.1 * strength) & (spread > threshold + 2), 3), 3)
     plain = (spread <= threshold + 1) & (_grown(mean, 3) - _shrunk(mean, 3) <= threshold + 2)
-    return Screen(echoes=echoes, plain=plain, drawn=drawn, text=text & ~echoes if still else text, strength=strength)
+    # If next to nothing changes, the probe was held still.
+    if still := len(frames) < 3 or echoes.mean() < 0.002:
+        textured = lit & (strength > 2 * threshold) & ~text & ~_grown(_shrunk(plain, 9), 11)
+        echoes = _large_patches(textured, np.ones_like(mean), grain + 2, share=0.1)
+    drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
+    labels, _ = ndimage.label(drawn, _EIGHT_WAYS)
+    among_echoes = np.isin(labels, labels[_grown(echoes, 7) | _grown(specks & ~_grown(text, (5, 41)), 15)])
+    return Screen(
+        echoes=echoes,
+        drawn=drawn,
+        menus=text | (drawn & ~among_echoes),
+        text=text,
+        plain=plain,
+        strength=strength,
+    )
 
 
 def _mean_and_spread(frames: Pixels) -> tuple[Array, Array]:
@@ -93,6 +106,11 @@ def _text(mean: Array, spread: Array) -> Mask:
         for number, box in enumerate(ndimage.find_objects(labels), 1):
             line = strokes[box] & (labels[box] == number)
             height, width = line.shape
-            if 5 <= height <= max(40, len(mean) // 12) and width > 1.5 * height:
+            if not (5 <= height <= max(40, len(mean) // 12) and width > 1.5 * height):
+                continue
+            # Speckle that stands still has such strokes too, but neither a plain nor a moving ground between them.
+            ground = grey[box][~line].astype(int)
+            plain = np.mean(np.abs(ground - np.bincount(ground).argmax()) <= 3) > 0.35
+            if plain or np.median(spread[box][~line]) > 3 * np.median(spread[box][line]) + 5:
                 text[box] |= np.median(np.sum(line[:, 1:] & ~line[:, :-1], axis=1)) >= 4
     return _grown(text, (5, 1))

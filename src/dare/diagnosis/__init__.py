@@ -1,0 +1,1 @@
+"""What a recording or an exam holds, and what is wrong with it."""

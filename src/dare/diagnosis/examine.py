@@ -1,0 +1,141 @@
+"""Examining recordings and exams without holding their frames."""
+
+import math
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dare.diagnosis import findings
+from dare.diagnosis.figures import beams, measure, picture_corners_mm, spread_deg
+from dare.diagnosis.findings import GRADES, Finding
+from dare.errors import DareError
+from dare.io.formats import open_footage
+from dare.io.options import ReadOptions
+from dare.io.picture import SAMPLE_FRAMES, find_picture
+from dare.io.recording import read_recording
+from dare.io.transforms import name_of
+from dare.methods import METHODS, model_of
+from dare.store.exam import Exam, is_exam
+from dare.store.frames import FrameStore
+from dare.store.snapshot import Segment, Snapshot
+from dare.sweep import Sweep
+
+
+@dataclass
+class Diagnosis:
+    sweeps: list[Sweep] = field(default_factory=list)
+    """Streamed: their frames are still on disk."""
+    passes: list[dict[str, Any]] = field(default_factory=list)
+    totals: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self.totals, "passes": self.passes, "findings": [asdict(finding) for finding in self.findings]}
+
+
+def examine(inputs: list[Path], readings: list[dict[str, Any]]) -> Diagnosis:
+    """An input that cannot be used becomes a finding of the grade "error", beside what can be told of it."""
+    diagnosis = Diagnosis()
+    for path, reading in zip(inputs, readings, strict=True):
+        options = ReadOptions.checked(reading)
+        try:
+            if is_exam(path):
+                _add_exam(diagnosis, path)
+            else:
+                _add_recording(diagnosis, path, options)
+        except DareError as error:
+            problem, _, fix = str(error).rpartition("\n")
+            diagnosis.findings.append(Finding("error", path.name, problem or fix, fix if problem else ""))
+            with suppress(DareError):
+                diagnosis.passes.append(_unplaced(path, options))
+    if diagnosis.sweeps:
+        _add_totals(diagnosis)
+    diagnosis.findings.sort(key=lambda finding: GRADES.index(finding.grade))
+    return diagnosis
+
+
+def _add_pass(diagnosis: Diagnosis, sweep: Sweep, name: str, **facts: Any) -> None:
+    figures = measure(sweep)
+    diagnosis.sweeps.append(sweep)
+    diagnosis.passes.append({"name": name, **facts, **asdict(figures)})
+    diagnosis.findings += findings.of_geometry(name, figures)
+
+
+def _add_exam(diagnosis: Diagnosis, path: Path) -> None:
+    snapshot = Exam.open(path).snapshot
+    if not len(snapshot):
+        raise DareError(f"{path.name} holds no frame.\nRecord or reconstruct it again.")
+    for (segment, _, _), sweep in zip(snapshot.runs(), snapshot.sweeps(), strict=True):
+        picture = "whole image" if sweep.mask is None else "saved mask"
+        _add_pass(diagnosis, sweep, f"{path.name}, pass {segment.pass_id}", format="exam", picture=picture)
+
+
+def _add_recording(diagnosis: Diagnosis, path: Path, options: ReadOptions) -> None:
+    recording = read_recording(path, options, at_once_bytes=0)
+    name = path.resolve().name
+    _add_pass(
+        diagnosis,
+        recording.sweep,
+        name,
+        format=recording.footage.kind,
+        picture=recording.picture.kind,
+        chain=str(recording.chain),
+        poses_joined_by=recording.joined_by,
+        invalid_frames=sum(recording.left_out.values()),
+        invalid_reasons=recording.left_out,
+    )
+    diagnosis.findings += findings.of_reading(name, recording)
+
+
+def _unplaced(path: Path, options: ReadOptions) -> dict[str, Any]:
+    footage = open_footage(path, options)
+    facts: dict[str, Any] = {"name": path.resolve().name, "format": footage.kind}
+    facts["transforms"] = {name_of(link): int(track.valid.sum()) for link, track in footage.transforms.items()}
+    if footage.frames is not None:
+        picture = find_picture(footage.frames.sample(SAMPLE_FRAMES).read(), footage.region)
+        text = " in a screen grab with burnt-in text" if picture.has_text else ""
+        facts |= {"frames": footage.count, "shape": footage.frames.shape[1:], "picture": picture.kind + text}
+    return facts
+
+
+def _add_totals(diagnosis: Diagnosis) -> None:
+    sweeps = diagnosis.sweeps
+    snapshot = _without_frames(sweeps)
+    beside_frames = {method: _estimate_bytes(method, snapshot) for method in METHODS}
+    corners = np.concatenate([picture_corners_mm(sweep).reshape(-1, 3) for sweep in sweeps])
+    diagnosis.totals = {
+        "frames": len(snapshot),
+        "extent_mm": np.ptp(corners, axis=0).tolist(),
+        "beam_spread_deg": spread_deg(np.concatenate([beams(sweep) for sweep in sweeps])),
+        "frame_bytes": sum(len(sweep) * math.prod(sweep.shape) for sweep in sweeps),
+        "method_bytes": beside_frames,
+    }
+    diagnosis.findings += findings.of_exam(diagnosis.totals["beam_spread_deg"], beside_frames)
+
+
+def _estimate_bytes(method: str, snapshot: Snapshot) -> int | None:
+    model = model_of(method)
+    try:
+        return int(model.estimate_bytes(snapshot, model.DEFAULTS))
+    except DareError:
+        return None
+
+
+def _without_frames(sweeps: list[Sweep]) -> Snapshot:
+    """The exam that these sweeps would make, as far as poses tell."""
+    counts = [len(sweep) for sweep in sweeps]
+    return Snapshot(
+        segments=tuple(
+            Segment(pass_id=index, shape=sweep.shape, mask=sweep.mask, probe=sweep.probe, name=sweep.name)
+            for index, sweep in enumerate(sweeps)
+        ),
+        image_to_world=np.concatenate([sweep.image_to_world for sweep in sweeps]),
+        timestamps_s=np.full(sum(counts), np.nan),
+        segment_of=np.repeat(np.arange(len(sweeps), dtype=np.int32), counts),
+        stored_as=np.arange(sum(counts), dtype=np.int32),
+        store=FrameStore(0),
+        lineage=object(),
+    )

@@ -1,0 +1,97 @@
+"""Public recordings: each is read correctly, or refused with its true cause."""
+
+import numpy as np
+import pytest
+import SimpleITK
+
+import dare
+from dare.geometry import to_world
+from dare.io.picture import find_picture
+from dare.io.sequence import read_sequence
+from dare.sweep import picture_bounds
+from tests.io.files import assert_placed, refusal
+
+SPINE = "SpinePhantomFreehand.igs.mha", "PlusDeviceSet_SpinePhantomFreehandReconstructionOnly.xml"
+NWIRE = "NwirePhantomFreehand.igs.mha", "PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"
+BONE = "BoneUltrasound_L14.igs.mha", "BoneUltrasound_L14_config.xml"
+
+
+def read(data, recording, config, **options):
+    return dare.read_sweep(data / "plus" / recording, config=data / "plus" / config, **options)
+
+
+@pytest.mark.parametrize("number", [0, 1, 2])
+def test_the_legs_tracker_table_gives_its_poses_and_its_frames_stay_whole(data, number):
+    folder = data / "leg" / f"pass{number}"
+    truth = np.loadtxt(folder / "poses.csv", delimiter=",", skiprows=1, usecols=range(1, 18))
+    tracked = {"poses": f"{folder}_tracker.csv", "calibration": data / "leg" / "image_to_probe.txt", "euler": "xyz"}
+    for sweep in (dare.read_sweep(folder), dare.read_sweep(folder, **tracked)):
+        assert_placed(sweep, truth[:, 1:].reshape(-1, 4, 4), atol=1e-5)
+        np.testing.assert_allclose(sweep.timestamps_s, truth[:, 0])
+        assert sweep.mask is None
+
+
+def test_the_livers_fan_is_found_and_reconstructs(data):
+    sweep = dare.read_sweep(data / "liver" / "sweep.mp4", pixel_mm=0.314818)
+    lit = np.median(sweep.frames[::7], axis=0) > 19
+    assert len(sweep) == 140 and (sweep.mask & lit).sum() / (sweep.mask | lit).sum() > 0.98
+    assert abs(sweep.probe.apex_px[0] - 368.5) < 2 and sweep.probe.apex_px[1] < 0 and not sweep.probe.upward
+    view = dare.reconstruct([sweep]).reslice(sweep.image_to_world[70])
+    assert np.corrcoef(view.image[sweep.mask], sweep.frames[70][sweep.mask])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize(("names", "columns"), [(SPINE, (187, 631)), (BONE, (176, 642))])
+def test_black_margins_are_lost_and_no_echo_is(data, names, columns):
+    sweep = read(data, *names)
+    assert picture_bounds(sweep.shape, sweep.mask)[2:] == columns
+    assert sweep.frames[:, ~sweep.mask].max() == 0
+
+
+def test_the_chain_gives_the_origin_of_pluss_own_volume(data):
+    sweep = read(data, *NWIRE, mask="config")
+    top, bottom, left, right = picture_bounds(sweep.shape, sweep.mask)
+    corners = to_world(sweep.image_to_world, [(left, top), (right, top), (left, bottom), (right, bottom)])
+    origin = SimpleITK.ReadImage(data / "plus" / "NwirePhantomFreehandReconstructed.mha").GetOrigin()
+    np.testing.assert_allclose(corners.min(axis=(0, 1)), origin, atol=1e-3)
+
+    twin = read(data, "NwirePhantomFreehand.igs.nrrd", NWIRE[1])
+    assert np.array_equal(twin.frames, SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(data / "plus" / NWIRE[0])))
+    assert_placed(twin, sweep.image_to_world)
+    assert twin.mask[62:551, 167:655].all(), "the dark water must stay in"
+
+
+def test_the_water_tanks_two_files_are_joined(data):
+    name = str(data / "plus" / "WaterTankBottomTranslation")
+    options = {"poses": f"{name}TrackerBuffer-trimmed.igs.mha", "pixel_mm": 0.1}
+    sweep = dare.read_sweep(f"{name}VideoBuffer.igs.mha", time_offset_s=-0.0648, **options)
+    depth = sweep.frames[:, :, 405:415].mean(axis=2).argmax(axis=1)
+    positions = sweep.image_to_world[:, :3, 3] - sweep.image_to_world[:, :3, 3].mean(axis=0)
+    assert abs(np.corrcoef(depth, positions @ np.linalg.svd(positions)[2][0])[0, 1]) > 0.99
+    assert sweep.mask[:590, 210:610].all()
+
+
+def test_a_real_screen_grab_loses_its_text(data):
+    frames = read_sequence(next((data / "plus").glob("SegmentationTest*"))).frames.read()
+    picture = find_picture(frames)
+    assert picture.has_text and not picture.mask[:70].any() and not picture.mask[:, :130].any()
+    assert picture.mask[125:380, 260:500].all()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("Bk*", "untracked"),
+        ("Color*", "screenshot"),
+        ("*RfData*", "RF data"),
+        ("SegmentationTest*", "nothing links Image to Tool"),
+        ("*Reconstructed.mha", "3D volume"),
+        ("*volumeRef.mha", "3D volume"),
+        ("*TrackerBuffer*", "tracker-only"),
+        ("*VideoBuffer*", "no poses"),
+        ("fCal*", "nothing links Image to Probe"),
+        ("*.xml", "--config"),
+    ],
+)
+def test_what_is_no_sweep_is_named_for_what_it_is(data, pattern, cause):
+    messages = [refusal(path) for path in (data / "plus").glob(pattern)]
+    assert messages and all(cause in message for message in messages)
