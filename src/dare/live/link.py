@@ -225,6 +225,10 @@ class Listener(Running):
         self._closing = threading.Event()
         self._thread = spawn("listener", self._accept)
 
+    @property
+    def clients(self) -> int:
+        return sum(thread.is_alive() for thread in list(self._clients.values()))
+
     def _accept(self) -> None:
         while not self._closing.is_set():
             try:

@@ -69,11 +69,10 @@ class Steering:
         fault = pose.fault or (_rigid_fault(to_world) if self.rigid else None)
         if self._mapped and not fault:
             to_world = self._device_to_world @ to_world @ self._probe_to_stylus
+            if self.rigid:  # A mapping may scale the hand's movement, but never the picture.
+                to_world[:3, :3] = image_axes(to_world)
         if fault := fault or pose_fault(to_world):
             raise BadMessage(f"the pose {pose.name!r} {fault}")
-        if self._mapped and self.rigid:
-            # A mapping may scale the hand's movement, but never the picture.
-            to_world[:3, :3] = image_axes(to_world)
         return to_world
 
 

@@ -20,7 +20,7 @@ PASS_GAP_S = 3.0
 _SETTLING_S = 0.25
 _PATIENCE_S = 0.25
 """How much later than its frame a pose may be delivered."""
-_BACKLOG_BYTES = 1 << 27
+_BACKLOG_BYTES = 1 << 26
 """What may wait for a slow disk. Beyond it, the sender has to wait."""
 _TICK_S = 0.05
 _PING_EVERY_S = 1.0
@@ -197,4 +197,5 @@ class FrameReceiver(Running):
     def _start_afresh(self) -> None:
         self._history = History()
         self._epoch_s = time.time() - time.monotonic()
-        self._settled_s, self._last_time_s = math.inf, -math.inf
+        self._settled_s: float = math.inf
+        self._last_time_s: float = -math.inf

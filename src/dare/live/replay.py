@@ -131,7 +131,7 @@ class Replay(Running):
 
     def _periods_s(self, sweep: Sweep) -> Floats:
         """The time from each frame to the next."""
-        periods_s = np.full(len(sweep), 1 / (self._rate_hz or _UNTIMED_RATE_HZ))
+        periods_s: Floats = np.full(len(sweep), 1 / (self._rate_hz or _UNTIMED_RATE_HZ))
         if sweep.timestamps_s is not None and self._rate_hz is None:
             steps_s = np.diff(sweep.timestamps_s)
             periods_s[:-1] = np.where(steps_s > 0, steps_s, periods_s[:-1])

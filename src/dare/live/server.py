@@ -72,6 +72,10 @@ class PreviewServer(Running):
         self.address = self._listener.address
         self._source = source and PoseSource(source, lambda pose: self._move(fetched, pose), self._steering)
 
+    @property
+    def clients(self) -> int:
+        return self._listener.clients
+
     def refresh(self) -> None:
         """Send a new image to each client whose preview the volume's latest change alters."""
         with self._changed:

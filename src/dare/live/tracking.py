@@ -49,9 +49,9 @@ class Tracking:
     """How to find the pose of each frame. An IMAGE that carries its own, such as `Image_Reference`, needs nothing.
 
     Otherwise `config` (a PLUS device-set XML) or `image_to_probe` gives the calibration, and the frame at time t takes
-    the tracker's pose at t + `time_offset_s`, from samples at most `max_gap_s` to either side. `world_frame` names the
-    coordinate frame to record in, `image_name` one of several image streams, and `pose_name` the probe's transform
-    where its name is not of the form ProbeToTracker.
+    the tracker's pose at t + `time_offset_s`, from samples at most `max_gap_s` to either side. `reference` is the
+    coordinate frame to record in and `image_frame` that of the pixels. `image_name` picks one of several image
+    streams, and `tool` names the tool on the probe where the tracker does not call it Probe.
     """
 
     def __init__(
@@ -59,9 +59,10 @@ class Tracking:
         *,
         config: PathLike | None = None,
         image_to_probe: ArrayLike | None = None,
-        world_frame: str | None = None,
+        reference: str | None = None,
+        image_frame: str | None = None,
         image_name: str | None = None,
-        pose_name: str | None = None,
+        tool: str | None = None,
         time_offset_s: float = 0.0,
         max_gap_s: float = MAX_GAP_S,
     ) -> None:
@@ -70,22 +71,23 @@ class Tracking:
                 f"The time offset ({time_offset_s:g}) must be -5 to 5 s, and the gap limit ({max_gap_s:g}) 0 to 5 s."
             )
         self.config = None if config is None else read_config(config)
-        self.image_frame = (self.config and self.config.image_frame) or "Image"
+        self.image_frame = capitalised(image_frame or (self.config and self.config.image_frame) or "Image")
         self.fixed = dict(self.config.transforms) if self.config else {}
         if image_to_probe is not None:
             self.fixed[self.image_frame, "Probe"] = Track.of(Plane.checked(image_to_probe, (1, 1)).image_to_world)
-        self.world_frame = capitalised(world_frame) if world_frame else None
-        self.image_name, self.pose_name = image_name, pose_name
+        self.reference = capitalised(reference) if reference else None
+        self.image_name, self.tool = image_name, tool
         self.time_offset_s, self.max_gap_s = time_offset_s, max_gap_s
 
     def link_named(self, name: str) -> Link:
         """A tracker may name a transform after its tool alone."""
-        return ("Probe", "Tracker") if name == self.pose_name else link_of(name) or (capitalised(name), "Tracker")
+        source, target = link_of(name) or (capitalised(name), "Tracker")
+        return "Probe" if self.tool in (name, source) else source, target
 
     def expected_world(self) -> str | None:
         """The world that the user or the config names, or whose marker the config has PlusServer send."""
-        if self.world_frame or not self.config:
-            return self.world_frame
+        if self.reference or not self.config:
+            return self.reference
         sent = (link_of(element.get("Name", "")) for element in self.config.root.iterfind(".//TransformNames/*"))
         return self.config.reference_frame or next(("Reference" for link in sent if link and "Reference" in link), None)
 
@@ -133,7 +135,7 @@ class Placer:
         plain = tracking.fixed and placed_in not in known and not embedded[(0, 1, 2, 2, 2), (1, 0, 0, 1, 3)].any()
         if plain or placed_in == tracking.image_frame or (embedded[:, (0, 1, 3)] == np.eye(4)[:, (0, 1, 3)]).all():
             return tracking.image_frame, None
-        elsewhere = placed_in in known and tracking.world_frame not in (None, placed_in)
+        elsewhere = placed_in in known and tracking.reference not in (None, placed_in)
         return placed_in if elsewhere or placed_in.startswith(("Probe", "Transducer")) else None, embedded
 
     @staticmethod
@@ -204,7 +206,7 @@ class Placer:
         sent = ", ".join(repr(name_of(link)) for link in streamed) or "none"
         raise NoPose(
             f"it carries none, and no transforms lead from {source} to {world or 'the tracker'} "
-            f"(those sent: {sent}); see --config, --world-frame and --pose-name"
+            f"(those sent: {sent}); see --config, --reference and --tool"
         )
 
     def _unused_offset(self) -> str:

@@ -75,6 +75,14 @@ class Exam:
             if writer:
                 writer.close()
 
+    def discard(self) -> None:
+        """Finish recording, and delete the file."""
+        with self._lock, self._explaining(f"Cannot remove {self._path}"):
+            if self._writer and self._file and self._path:
+                self.close()
+                self._file.file.close()  # Windows cannot delete an open file.
+                self._path.unlink(missing_ok=True)
+
     def __enter__(self) -> Self:
         return self
 
@@ -111,13 +119,16 @@ class Exam:
             self.append(sweep, continues=segment.pass_id == last_pass)
             last_pass = segment.pass_id
 
-    def drop_pass(self, pass_id: int) -> None:
-        """Leave a pass out from now on. Its pixels leave the disk when the exam is next saved."""
+    def drop_pass(self, pass_id: int, *, in_file: bool = True) -> None:
+        """Leave a pass out from now on. Its pixels leave the disk when the exam is next saved.
+
+        With `in_file=False`, the file that is being recorded keeps the pass for whoever opens it next.
+        """
         with self._lock, self._explaining(f"Cannot write {self._path}"):
             present = np.unique(self.snapshot.pass_of).tolist()
             if pass_id not in present:
                 raise DareError(f"The exam has no pass {pass_id}. Its passes are {present}.")
-            if self._writer:
+            if self._writer and in_file:
                 self._writer.append(layout.DROP, layout.describe({"pass_id": int(pass_id)}))
             self._drop(pass_id)
 

@@ -1,0 +1,121 @@
+"""What `record`, `serve` and `replay` share: options, the log, and stopping cleanly."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dare.cli.options import option_group
+
+if TYPE_CHECKING:
+    from dare.live.recorder import Recorder
+
+DEFAULT_PORT = 18944
+_POLL_S = 0.05
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes any free one.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Anyone who can reach it can read the images.")]
+
+Receiving = dict[str, Any]
+"""Keyword arguments for `Recorder`."""
+
+
+def _receiving(
+    config: Annotated[Path | None, typer.Option(help="The PLUS device-set XML: calibration, clip and fan.")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="ImageToProbe as a 4x4, in place of the config's.")] = None,
+    mask: Annotated[
+        str, typer.Option(help="Picture area: auto, config, none, an image, or LEFT,TOP,WIDTH,HEIGHT.")
+    ] = "auto",
+    image_name: Annotated[str | None, typer.Option(help="The IMAGE to take. Default: the first to come.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Which tool is on the probe, if it is not called Probe.")] = None,
+    reference: Annotated[str | None, typer.Option(help="The frame to record in, such as Reference.")] = None,
+    image_frame: Annotated[str | None, typer.Option(help="The frame of the pixels, if it is not Image.")] = None,
+    time_offset_s: Annotated[float, typer.Option(help="A frame at t takes the tracker's pose at t + this.")] = 0.0,
+    max_gap_s: Annotated[float, typer.Option(help="How far from a frame the poses on each side may lie.")] = 0.5,
+) -> Receiving:
+    from dare.io.calibration_file import read_calibration
+    from dare.live.tracking import Tracking
+
+    tracking = Tracking(
+        config=config,
+        image_to_probe=None if calibration is None else read_calibration(calibration),
+        reference=reference,
+        image_frame=image_frame,
+        image_name=image_name,
+        tool=tool,
+        time_offset_s=time_offset_s,
+        max_gap_s=max_gap_s,
+    )
+    return {"tracking": tracking, "mask": mask}
+
+
+receives_frames = option_group("receiving", _receiving)
+"""Decorates a command that has the parameter `receiving: Receiving`."""
+
+
+class Session(logging.Handler):
+    """A command that runs until Ctrl-C. Its log goes to standard error, above a status that changes in place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stopping = False
+        self._status = ""
+
+    def stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def run(self, finished: Callable[[], bool] = lambda: False, recorder: "Recorder | None" = None) -> None:
+        """Wait for the end, showing how `recorder` fares: each second in a terminal, and less often in a file."""
+        since_s, recorded, every_s = time.monotonic(), 0, 1.0
+        while not (self._stopping or finished()):
+            time.sleep(_POLL_S)
+            if recorder and (passed_s := time.monotonic() - since_s) >= every_s:
+                self._show(_describe(recorder, (recorder.recorded - recorded) / passed_s))
+                since_s, recorded, every_s = since_s + passed_s, recorder.recorded, 1 if sys.stderr.isatty() else 5
+        self._show("")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._write(record.getMessage(), "\n" + self._status)
+
+    def _show(self, status: str) -> None:
+        if sys.stderr.isatty():
+            self._write(status, "" if status else "\r")
+            self._status = status
+        elif status:
+            self._write(status, "\n")
+
+    def _write(self, text: str, end: str) -> None:
+        # A closed terminal must not end a recording.
+        with suppress(OSError):
+            over_status = "\r" * bool(self._status) + text.ljust(len(self._status))
+            print(over_status + end, end="", file=sys.stderr, flush=True)
+
+
+def _describe(recorder: "Recorder", rate_hz: float) -> str:
+    counts = recorder.counts
+    state = "stopped" if recorder.error else f"{rate_hz:.1f} frames/s" if recorder.connected else "not connected"
+    return (
+        f"{state}: {recorder.recorded} recorded, {counts.without_pose} without a pose, {counts.unreadable} unreadable"
+    )
+
+
+@contextmanager
+def live_session() -> Iterator[Session]:
+    """Show the log, and turn Ctrl-C, however often it is pressed, into an orderly end."""
+    session, log = Session(), logging.getLogger("dare.live")
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+    earlier = [signal.signal(number, session.stop) for number in numbers]
+    log.setLevel(logging.INFO)
+    log.addHandler(session)
+    try:
+        yield session
+    finally:
+        log.removeHandler(session)
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)

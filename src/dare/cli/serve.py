@@ -1,0 +1,67 @@
+"""`dare serve`"""
+
+import gc
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, live_session, receives_frames
+from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
+
+
+@receives_frames
+def command(
+    path: Annotated[Path, typer.Argument(metavar="EXAM", help="The exam to serve.")],
+    receiving: Receiving,
+    port: Port = DEFAULT_PORT,
+    host: Host = "127.0.0.1",
+    live: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Record from this PlusServer into the exam, new or not.")
+    ] = None,
+    pose_source: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also fetch steering poses from this server.")
+    ] = None,
+    pose_name: Annotated[str | None, typer.Option(help="The transform to steer by. Default: any.")] = None,
+    device_to_world: Annotated[
+        Path | None, typer.Option(help="A 4x4 from the device's frame to the patient's.")
+    ] = None,
+    probe_to_stylus: Annotated[
+        Path | None, typer.Option(help="A 4x4 that places the probe on the device's handle.")
+    ] = None,
+    image_poses: Annotated[bool, typer.Option("--image-poses", help="Take poses as image_to_world.")] = False,
+    drop_pass: Annotated[list[int] | None, typer.Option(help="Serve without this pass. The file keeps it.")] = None,
+    method: Method = None,
+    settings: Settings = None,
+    device: Device = "auto",
+    memory_mb: MemoryMb = None,
+) -> None:
+    """Answer each pose with a preview over OpenIGTLink, for 3D Slicer or a haptic device."""
+    from dare.io.calibration_file import read_calibration
+    from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
+    from dare.store.exam import Exam
+    from dare.volume import Volume
+
+    scanner = None if live is None else Address.parse(live)
+    steering = Steering(
+        name=pose_name,
+        device_to_world=None if device_to_world is None else read_calibration(device_to_world),
+        probe_to_stylus=None if probe_to_stylus is None else read_calibration(probe_to_stylus),
+        rigid=not image_poses,
+    )
+    with ExitStack() as stack:
+        exam = (
+            stack.enter_context(ExamFile(path, append=True, memory_mb=memory_mb)).exam
+            if scanner
+            else Exam.open(path, memory_mb)
+        )
+        for pass_id in dict.fromkeys(drop_pass or []):
+            exam.drop_pass(pass_id, in_file=False)
+        volume = Volume(exam, method, device, **parse_settings(settings))
+        server = stack.enter_context(PreviewServer(volume, port, host=host, steering=steering, pose_source=pose_source))
+        session = stack.enter_context(live_session())
+        recorder = scanner and stack.enter_context(Recorder(scanner, volume, on_growth=server.refresh, **receiving))
+        gc.freeze()  # A full collection of the compiler's objects would take longer than several previews.
+        typer.echo(f"Previews of {len(volume.snapshot)} frames ready on {server.address}")
+        session.run(recorder=recorder)
