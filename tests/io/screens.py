@@ -68,9 +68,10 @@ def as_jpeg(frame, quality=80):
 def write_video(path, frames, codec="libx264", rate=20, **container_options):
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width = frames.shape[1:]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.bit_rate = 4_000_000
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames.shape[1:]
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder.bit_rate = 4_000_000
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.dstack([frame] * 3), format="rgb24")))
         container.mux(stream.encode())

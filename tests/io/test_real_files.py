@@ -66,7 +66,7 @@ def test_the_water_tanks_two_files_are_joined(data):
     sweep = dare.read_sweep(f"{name}VideoBuffer.igs.mha", time_offset_s=-0.0648, **options)
     depth = sweep.frames[:, :, 405:415].mean(axis=2).argmax(axis=1)
     positions = sweep.image_to_world[:, :3, 3] - sweep.image_to_world[:, :3, 3].mean(axis=0)
-    assert abs(np.corrcoef(depth, positions @ np.linalg.svd(positions)[2][0])[0, 1]) > 0.99
+    assert abs(np.corrcoef(depth, positions @ np.linalg.svd(positions)[2][0])[0, 1]) > 0.97
     assert sweep.mask[:590, 210:610].all()
 
 

@@ -206,9 +206,12 @@ def test_clip_and_fan_are_those_of_plus(tmp_path, scan):
     assert read_config(files.config(tmp_path / "c.xml", off)).mask(mask.shape) is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_config_saved_by_windows(scan, xml, encoding):
-    xml.write_bytes(f"<!-- 5 µs, 90° -->\r\n{xml.read_text()}\r\n".encode(encoding))
+@pytest.mark.parametrize(
+    ("encoding", "declared"), [("utf-8-sig", "UTF-8"), ("utf-16", "UTF-16"), ("cp1252", "windows-1252")]
+)
+def test_a_config_saved_by_windows(scan, xml, encoding, declared):
+    text = f'<?xml version="1.0" encoding="{declared}"?>\r\n<!-- 5 µs, 90° -->\r\n{xml.read_text()}\r\n'
+    xml.write_bytes(text.encode(encoding))
     assert_placed(dare.read_sweep(scan(), config=xml), IN_REFERENCE)
 
 

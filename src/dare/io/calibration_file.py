@@ -40,8 +40,8 @@ def read_calibration(path: PathLike) -> Floats:
 def _numbers(path: Path) -> Floats:
     """The rows of numbers, without titles, comments, labels, and the brackets that NumPy or MATLAB print."""
     text = re.sub(r"#.*|^\s*%.*", "", read_text(path, "calibration", MAX_SETTINGS_BYTES), flags=re.MULTILINE)
-    if "[" in text and re.search(r"\[\s*[-+.\d]", text):
-        text = re.sub(r"[\[\]();]", "\n", text).replace(",", " ")
+    if printed := re.search(r"\[[\s\[]*[-+.\d][^a-df-z]*\]", text):
+        text = " ".join(re.split(r"[][,;\s]+", printed[0]))
     lines, rows = [], []
     for line, cells in split_rows(path, text):
         cells = [cell for cell in cells if cell]

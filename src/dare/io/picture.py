@@ -20,6 +20,8 @@ _WATER_SHARE = 0.25
 """A blank band above or below the echoes that is deeper than this share of the frame is water, not margin."""
 _LEAST_SHARE = 0.1
 """Echoes that span less of a bare frame than this are a target in water, not the whole picture."""
+_FAINTEST_EDGE = 2.5
+"""Grey levels. Echoes that fade out end at a line too, where they round to zero."""
 _CLEARANCE_PX = 3
 
 Box = tuple[int, int, int, int]
@@ -72,7 +74,12 @@ def _area(screen: Screen) -> tuple[Mask, Fan | None]:
     fan = with_radii(fan, echoes) or fan
     to_face, to_end = sorted(max(0.0, (row - fan.apex_px[1]) * (-1 if fan.upward else 1)) for row in (top, bottom))
     near = fan.radii_px[0] if fan.arcs[0] else min(fan.radii_px[0], to_face)
-    far = fan.radii_px[1] if fan.arcs[1] else max(fan.radii_px[1], to_end)
+    rim = replace(fan, radii_px=(fan.radii_px[1] - 6, fan.radii_px[1])).mask(shape) & echoes
+    far = (
+        fan.radii_px[1]
+        if fan.arcs[1] and screen.strength[rim].mean() >= _FAINTEST_EDGE
+        else max(fan.radii_px[1], to_end)
+    )
     fan = replace(fan, radii_px=(near, far))
     return area & fan.mask(shape), fan
 
@@ -137,8 +144,14 @@ def _edge(echoes: Mask, strength: Array, gap: int, across_beam: bool) -> int | N
     flush = echoes[max(row, gap)] | echoes[max(row, gap) + 1]
     # Layers of tissue lie across the beam too, so an edge in that direction must be long.
     long_enough = flush.sum() >= (len(flush) / 2 if across_beam else min(24, len(flush) / 2))
+    # A round blob also meets a line, but widens quickly behind it.
+    long_enough &= flush.sum() >= 0.65 * echoes[gap + 10].sum()
     outside, border, inside, deeper = (strength[max(0, row + step), flush].sum() for step in (-2, -1, 1, 5))
     on_a_panel = np.ptp(strength[max(0, row - 4) : row, flush], axis=1).max(initial=0) < 1 if flush.any() else False
-    if not (long_enough and inside >= 0.5 * deeper and (outside <= 0.35 * inside or on_a_panel)):
+    if not (
+        long_enough
+        and inside >= max(0.5 * deeper, _FAINTEST_EDGE * flush.sum())
+        and (outside <= 0.35 * inside or on_a_panel)
+    ):
         return None
     return row - 1 if outside < 0.02 * inside < border else row

@@ -215,7 +215,7 @@ def _refuse_second_way(links: dict[Link, Track], chain: Chain, footage: Footage)
             if (apart_mm > _AGREEMENT_MM).any():
                 raise DareError(
                     f"The transforms form a loop: {chain} and {second} place the image up to "
-                    f"{np.nanmax(apart_mm):.3g} mm apart.\nRemove one link, or choose the calibration with --calibration."
+                    f"{np.nanmax(apart_mm):.3g} mm apart.\nRemove one link, or pass the right --calibration."
                 )
 
 

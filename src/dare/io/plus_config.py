@@ -50,7 +50,7 @@ def read_config(path: PathLike) -> PlusConfig:
         raise
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise DareError(
-            f"{path.name} is not well-formed XML: {error}.\n--config takes a PLUS device-set file."
+            f"{path.name} is not well-formed XML: {error}.\n--config takes a PLUS device-set file, saved as UTF-8."
         ) from error
     if root.tag != "PlusConfiguration":
         raise DareError(f"{path.name} is not a PLUS device-set file: its root is {root.tag}, not PlusConfiguration.")

@@ -78,6 +78,10 @@ def role_of(name: str) -> tuple[str | None, str | None]:
     return None, unit
 
 
+def is_column_name(name: str) -> bool:
+    return role_of(name)[0] is not None
+
+
 def find_tools(table: Table, given_names: str | None) -> list[Tool]:
     """The tools whose poses the table holds. Each has the file, time and frame columns too."""
     names = (table.header or []) if given_names is None else given_names.split(",")

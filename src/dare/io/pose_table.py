@@ -11,7 +11,7 @@ from dare.arrays import Floats, Mask
 from dare.errors import DareError
 from dare.io import pose_columns as roles
 from dare.io.options import ANGLES_DEG, LENGTHS_MM, TIMES_S, ReadOptions, flag
-from dare.io.pose_columns import Column, Tool, find_tools, role_of
+from dare.io.pose_columns import Column, Tool, find_tools, is_column_name, role_of
 from dare.io.poses import PROBE_TO_TRACKER, Poses, poses_from_array, square_matrices, tool_transforms
 from dare.io.table import Table, read_table
 from dare.io.transforms import OK, Track
@@ -23,7 +23,7 @@ _NDI_LOST = -3e28
 
 
 def read_pose_table(path: Path, options: ReadOptions) -> Poses:
-    table = read_table(path)
+    table = read_table(path, is_column_name)
     if table.width == 4 and table.header is None and len(table.rows) % 4 == 0:
         stacked = np.stack([finite_numbers(table, column) for column in range(4)], axis=1)
         return poses_from_array(stacked.reshape(-1, 4, 4), path.name, options.length_unit)
@@ -221,9 +221,13 @@ def _clock_time_s(table: Table, row: int, column: int) -> float:
 
 def read_frame_times(path: Path, options: ReadOptions) -> Floats:
     """One time in seconds for each frame: the table's time column, or its last."""
-    table = read_table(path)
+    table = read_table(path, is_column_name)
     named = [
         Column(index, unit) for index, (role, unit) in enumerate(map(role_of, table.header or [])) if role == "time"
     ]
     stamps, unit_s, _ = read_times(table, named[0] if named else Column(table.width - 1), options)
+    if (falls := np.diff(stamps) < 0).any():
+        raise DareError(
+            f"In {path.name}, the time falls at line {table.lines[falls.argmax() + 1]}.\nList the times in order."
+        )
     return stamps * unit_s

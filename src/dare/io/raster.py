@@ -68,7 +68,8 @@ class Raster:
                 yield slab.view(self.dtype).reshape(len(part), *shape[1:])
             # A deflated stream's checksum is at its end.
             if isinstance(data, _Inflated) and not data.ends_at(self.nbytes):
-                raise self._mismatch("more than that" if data.position > self.nbytes else "a stream that is cut short")
+                found = f"only {data.position:,} bytes" if data.position < self.nbytes else "a stream without its end"
+                raise self._mismatch("more than that" if data.position > self.nbytes else found)
 
     def _mismatch(self, found: str) -> DareError:
         sizes = " x ".join(map(str, reversed(self.shape)))

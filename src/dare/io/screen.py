@@ -45,8 +45,9 @@ def survey(frames: Pixels) -> Screen:
     plain = (spread <= threshold + 1) & (_grown(mean, 3) - _shrunk(mean, 3) <= threshold + 2)
     # If next to nothing changes, the probe was held still.
     if still := len(frames) < 3 or echoes.mean() < 0.002:
-        textured = lit & (strength > 2 * threshold) & ~text & ~_grown(_shrunk(plain, 9), 11)
+        textured = lit & (strength > 2 * threshold) & ~_grown(_shrunk(plain, 9), 11)
         echoes = _large_patches(textured, np.ones_like(mean), grain + 2, share=0.1)
+        text &= ~_grown(echoes, 5)
     drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
     labels, _ = ndimage.label(drawn, _EIGHT_WAYS)
     among_echoes = np.isin(labels, labels[_grown(echoes, 7) | _grown(specks & ~_grown(text, (5, 41)), 15)])

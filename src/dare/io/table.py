@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -102,15 +102,17 @@ def read_text(path: Path, kind: str, limit: int) -> str:
 
 
 def split_rows(path: Path, text: str) -> list[Row]:
-    """The rows that hold anything, split at whichever delimiter leaves the most numbers."""
+    """The rows that hold anything, split at the first delimiter that puts nearly all digits into numbers."""
     lines = text.splitlines()
-    sample = [line[:100_000] for line in lines[:_SAMPLE_ROWS] + lines[-_SAMPLE_ROWS:]]
+    sample = [line[:10_000] for line in lines[:_SAMPLE_ROWS] + lines[-_SAMPLE_ROWS:] if re.search(r"\d", line)]
 
-    def numbers_with(delimiter: str) -> int:
-        return sum(_count_numbers(cells) for line in sample for _, cells in _split([line], delimiter))
+    def digits_in_numbers(delimiter: str) -> int:
+        rows = [cells for line in sample for _, cells in _split([line], delimiter) if len(cells) > 1]
+        return sum(len(re.findall(r"\d", cell)) for cells in rows for cell in cells if is_number(cell))
 
     with readable(path, csv.Error):
-        return list(_split(lines, max(_DELIMITERS, key=numbers_with)))
+        scores = {delimiter: digits_in_numbers(delimiter) for delimiter in _DELIMITERS}
+        return list(_split(lines, next(each for each in scores if scores[each] >= 0.9 * max(scores.values()))))
 
 
 def _split(lines: list[str], delimiter: str) -> Iterator[Row]:
@@ -135,8 +137,11 @@ def _count_numbers(cells: list[str]) -> int:
     return sum(map(is_number, cells))
 
 
-def read_table(path: Path) -> Table:
-    """Titles, comments, empty rows and footers are passed over. A row of units joins the header."""
+def read_table(path: Path, is_known: Callable[[str], object]) -> Table:
+    """The header is the row with most names that `is_known`, joined by a row of units below it.
+
+    Titles, comments, empty rows and footers are passed over.
+    """
     rows = split_rows(path, read_text(path, "table", MAX_TEXT_BYTES))
     counts = [count for _, cells in rows[:: len(rows) // _SAMPLE_ROWS + 1] if (count := _count_numbers(cells))]
     if not counts:
@@ -145,7 +150,7 @@ def read_table(path: Path) -> Table:
         raise DareError(f"{path.name} has {len(rows):,} rows, and the limit is {MAX_FRAMES:,}.\nSplit the recording.")
     usual = median_high(counts)
     first = next(index for index, (_, cells) in enumerate(rows) if _count_numbers(cells) >= 0.75 * usual)
-    header, start = _find_header(rows, first)
+    header, start = _find_header(rows, first, is_known)
     body = [row for row in rows[start:] if _is_data(row[1], header)]
     if not body:
         raise DareError(f"{path.name} holds no row of numbers.")
@@ -164,24 +169,25 @@ def _is_data(cells: list[str], header: list[str] | None) -> bool:
     return cells != header and not cells[0].startswith(("#", "%", "//")) and any(map(is_number, cells))
 
 
-def _find_header(rows: list[Row], first_full: int) -> tuple[list[str] | None, int]:
+def _find_header(rows: list[Row], first_full: int, is_known: Callable[[str], object]) -> tuple[list[str] | None, int]:
     """The column names, if there are any, and the row at which data starts."""
-    width = len(full := rows[first_full][1])
-    if width > 3 and [cell for cell in full if cell] == [str(n) for n in range(sum(map(bool, full)))]:
+    full = [cell for cell in rows[first_full][1] if cell]
+    if len(full) > 3 and full == [str(index) for index in range(len(full))]:
         return None, first_full + 1  # The header that pandas gives to columns without names.
 
-    def names(index: int) -> int:
-        return sum(1 for cell in rows[index][1] if cell and not is_number(cell))
+    def merit(index: int) -> tuple[int, bool]:
+        names = [cell for cell in rows[index][1][:1000] if cell and not is_number(cell)]
+        known = sum(1 for name in names if is_known(name))
+        return known if known >= min(3, len(full) // 2) else 0, len(names) == len(full) and not _is_units(names)
 
-    def is_units(cells: list[str]) -> bool:
-        return not _count_numbers(cells) and 2 * sum(1 for c in cells if _UNIT.fullmatch(c)) > sum(map(bool, cells))
-
-    filled = sum(map(bool, full))
-    candidates = [index for index in range(first_full) if 2 * names(index) > filled and not is_units(rows[index][1])]
-    if not candidates:
+    at = max(reversed(range(max(0, first_full - 10_000), first_full)), key=merit, default=None)
+    if at is None or not any(merit(at)) or 3 * len(rows[at][1]) < len(full):
         return None, first_full
-    at = min(reversed(candidates), key=lambda index: abs(names(index) - filled))
     header = rows[at][1]
-    if is_units(units := rows[at + 1][1]):
+    if _is_units(units := rows[at + 1][1]):
         header = [f"{name} {unit}".strip() for name, unit in zip(header, units + [""] * len(header), strict=False)]
     return header, at + 1
+
+
+def _is_units(cells: list[str]) -> bool:
+    return not _count_numbers(cells) and 2 * sum(1 for cell in cells if _UNIT.fullmatch(cell)) > sum(map(bool, cells))

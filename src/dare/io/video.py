@@ -34,13 +34,13 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 
 def read_video(path: Path) -> Footage:
     with _opened(path) as (container, stream):
-        rows, columns = stream.height, stream.width
+        rows, columns = stream.codec_context.height, stream.codec_context.width
         check_size(path, stream.frames, rows, columns)
         times_s, stamps = _index(path, container, stream)
 
     def decode(wanted: Array) -> Iterator[Pixels]:
         with _opened(path) as (container, stream):
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             frames, grey = _pick(path, container, stream, wanted, stamps, len(times_s)), VideoReformatter()
             for part in pieces(wanted, rows * columns):
                 piece = np.empty((len(part), rows, columns), np.uint8)
