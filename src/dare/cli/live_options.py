@@ -26,7 +26,7 @@ Receiving = dict[str, Any]
 """Keyword arguments for `Recorder`."""
 
 
-def _receiving(
+def receiving_options(
     config: Annotated[Path | None, typer.Option(help="The PLUS device-set XML: calibration, clip and fan.")] = None,
     calibration: Annotated[Path | None, typer.Option(help="ImageToProbe as a 4x4, in place of the config's.")] = None,
     mask: Annotated[
@@ -55,7 +55,7 @@ def _receiving(
     return {"tracking": tracking, "mask": mask}
 
 
-receives_frames = option_group("receiving", _receiving)
+receives_frames = option_group("receiving", receiving_options)
 """Decorates a command that has the parameter `receiving: Receiving`."""
 
 

@@ -1,0 +1,225 @@
+import numpy as np
+import pytest
+
+from dare import DareError
+from dare.live.link import Address
+from dare.live.receiver import FrameReceiver
+from dare.live.tracking import Tracking
+from tests.live import peers
+from tests.live.peers import (
+    IMAGE_TO_PROBE,
+    eventually,
+    frame_at,
+    image,
+    posed_frame,
+    probe_at,
+    raw,
+    rigid,
+    same_plane,
+    spoilt,
+    time_at,
+    transform,
+)
+
+REFERENCE_TO_TRACKER = rigid((40, -10, 70), (100, 50, -900))
+
+
+@pytest.fixture
+def receive(scanner):
+    """Play messages to a receiver, and give the frames that it hands over and its counts."""
+
+    def run(messages, **tracking):
+        frames = []
+        with FrameReceiver(scanner.address, frames.append, Tracking(**tracking), reconnect=False) as receiver:
+            scanner.play(*messages)
+            assert receiver.ended.wait(peers.PATIENCE_S)
+        assert receiver.error is None
+        return frames, receiver.counts
+
+    return run
+
+
+def steps_of(frames):
+    return [round((frame.timestamp_s - time_at(0)) * 32) for frame in frames]
+
+
+def assert_placed(frames, steps, shift=0):
+    assert steps_of(frames) == list(steps)
+    for frame, step in zip(frames, steps, strict=True):
+        assert np.array_equal(frame.pixels, frame_at(step))
+        assert same_plane(frame.image_to_world, probe_at(step + shift) @ IMAGE_TO_PROBE)
+
+
+def bare_frame(step):
+    return image(frame_at(step), None, time_at(step), "Image_Image")
+
+
+def tracked(step, send=transform):
+    tools = {"ProbeToTracker": REFERENCE_TO_TRACKER @ probe_at(step), "ReferenceToTracker": REFERENCE_TO_TRACKER}
+    if send is peers.tdata:
+        return send(tools, time_at(step))
+    return b"".join(send(matrix, time_at(step), name) for name, matrix in tools.items())
+
+
+def in_time_order(frame_steps, pose_steps, send=transform):
+    timed = [(step, bare_frame(step)) for step in frame_steps] + [(step, tracked(step, send)) for step in pose_steps]
+    return [message for _, message in sorted(timed, key=lambda pair: pair[0])]
+
+
+def test_an_image_brings_its_own_pose(receive):
+    frames, counts = receive(map(posed_frame, range(5)))
+    assert_placed(frames, range(5))
+    assert [frame.new_pass for frame in frames] == [True] + [False] * 4
+    assert (counts.received, counts.without_pose, counts.unreadable) == (5, 0, 0)
+
+
+def test_the_server_is_asked_for_tdata_and_for_version_2(scanner):
+    with FrameReceiver(scanner.address, print), scanner.accept() as peer:
+        (first, interval), (second, _) = peer.read(), peer.read()
+    assert (first["message_type"], first["header_version"], interval) == ("STT_TDATA", 1, bytes(36))
+    assert (second["message_type"], second["header_version"]) == ("STATUS", 2)
+
+
+@pytest.mark.parametrize(
+    "lost", ["ProbeToTracker", "ReferenceToTracker", "ProbeToReference", "Image", "StylusToTracker"]
+)
+def test_an_image_is_judged_by_the_statuses_of_its_own_chain(receive, lost):
+    def statuses(step):
+        key = "ImageStatus" if lost == "Image" else f"{lost}TransformStatus"
+        return {
+            "ProbeToTrackerTransformStatus": "ok ",
+            "FrameNumber": "7",
+            key: "OUT_OF_VIEW" if step in (0, 1, 3) else "OK",
+        }
+
+    # The first leaves before the server has heard that version 2 is welcome.
+    frames, counts = receive([posed_frame(0), *(posed_frame(step, metadata=statuses(step)) for step in range(1, 5))])
+    assert_placed(frames, range(5) if lost == "StylusToTracker" else [2, 4])
+    assert counts.without_pose == 5 - len(frames)
+
+
+@pytest.mark.parametrize("pose_first", [False, True])
+@pytest.mark.parametrize("sign", ["absent", "identity", "status"])
+def test_an_image_is_judged_by_the_transform_that_comes_with_it(receive, sign, pose_first):
+    def pair(step):
+        pose = transform(probe_at(step), time_at(step))
+        if step in (0, 4, 5, 8):
+            stale = transform(probe_at(step), time_at(step), metadata={"TransformStatus": "MISSING"})
+            pose = {"absent": b"", "identity": transform(np.eye(4), time_at(step)), "status": stale}[sign]
+        stylus = transform(np.eye(4), time_at(step), "StylusToReference")
+        return stylus + (pose + posed_frame(step) if pose_first else posed_frame(step) + pose)
+
+    frames, counts = receive(map(pair, range(9)))
+    assert_placed(frames, [1, 2, 3, 6, 7])
+    assert counts.without_pose == 4
+
+
+@pytest.mark.parametrize("send", [transform, peers.position, peers.tdata])
+@pytest.mark.parametrize("every", [0.3, 2.7])
+def test_poses_at_another_rate_are_joined_by_time(receive, config, send, every):
+    frames, _ = receive(in_time_order(range(8), np.arange(-0.1, 11, every), send), config=config)
+    assert_placed(frames, range(8))
+
+
+@pytest.mark.parametrize("shift", [-2.5, 2.5])
+def test_a_frame_takes_the_pose_at_its_time_plus_the_offset(receive, config, shift):
+    frames, _ = receive(in_time_order(range(8), np.arange(-4, 12, 0.7)), config=config, time_offset_s=shift / 32)
+    assert_placed(frames, range(8), shift)
+
+
+def test_a_gap_beyond_the_limit_is_not_bridged_and_nothing_is_extrapolated(receive, config):
+    messages = in_time_order(range(12), [0.5, 1.5, 2.5, 7.5, 8.5, 9.5])
+    frames, counts = receive(messages, config=config, max_gap_s=3 / 32)
+    assert_placed(frames, [1, 2, 5, 8, 9])
+    assert counts.without_pose == 7
+
+
+@pytest.mark.parametrize("bad", [np.eye(4), np.full((4, 4), np.nan)], ids=["identity", "NaN"])
+def test_an_invalid_sample_is_not_skipped_over(receive, config, bad):
+    messages = in_time_order(range(6), [-0.5, 0.5, 1.5, 3.5, 4.5, 5.5])
+    messages.insert(6, transform(bad, time_at(2.5), "ProbeToTracker"))
+    assert_placed(receive(messages, config=config)[0], [0, 1, 4, 5])
+
+
+def test_a_transform_that_plus_leaves_out_is_not_made_up(receive, config):
+    assert_placed(receive(in_time_order(range(7), [0, 1, 2, 4, 5, 6]), config=config)[0], [0, 1, 2, 4, 5, 6])
+
+
+def test_a_streamed_calibration_beats_the_configs_from_its_time_on(receive, config):
+    deeper = IMAGE_TO_PROBE @ np.diag([2, 2, 2, 1])
+    messages = [transform(IMAGE_TO_PROBE, time_at(-900), "ImageToProbe"), *in_time_order(range(4), range(4))]
+    messages.insert(5, transform(deeper, time_at(1.5), "ImageToProbe"))
+    frames, _ = receive(messages, config=config)
+    assert_placed(frames[:2], [0, 1])
+    assert same_plane(frames[3].image_to_world, probe_at(3) @ deeper)
+
+
+def test_an_image_placed_on_the_probe_needs_no_config(receive):
+    messages = [image(frame_at(n), IMAGE_TO_PROBE, time_at(n), "Image_Probe") + tracked(n) for n in range(3)]
+    assert_placed(receive(messages)[0], range(3))
+
+
+def test_a_plain_video_source_and_a_tracker_with_its_own_names(receive):
+    spacing = np.diag([0.3, 0.3, 1, 1])
+    messages = [
+        image(frame_at(n), spacing, time_at(n), "Video") + transform(probe_at(n), time_at(n), "8700339")
+        for n in range(3)
+    ]
+    assert_placed(receive(messages, image_to_probe=IMAGE_TO_PROBE, tool="8700339")[0], range(3))
+
+
+def test_the_world_can_be_chosen(receive, config):
+    frames, _ = receive(in_time_order([0], [0]), config=config, reference="Tracker")
+    assert same_plane(frames[0].image_to_world, REFERENCE_TO_TRACKER @ probe_at(0) @ IMAGE_TO_PROBE)
+
+
+def test_a_missing_calibration_is_named(receive, caplog):
+    frames, counts = receive(in_time_order(range(3), range(3)))
+    assert (frames, counts.without_pose) == ([], 3)
+    assert "'ProbeToTracker', 'ReferenceToTracker'); see --config" in caplog.text
+
+
+def test_only_one_of_two_image_streams_is_taken(receive):
+    messages = [image(frame_at(99), rigid(at_mm=(1, 2, 3)), time_at(n), "Camera") + posed_frame(n) for n in range(3)]
+    assert_placed(receive(messages, image_name="Image_Reference")[0], range(3))
+
+
+def test_each_bad_message_costs_only_itself(receive, caplog):
+    nowhere = image(frame_at(0), np.full((4, 4), np.nan), time_at(0.5))
+    bad = [spoilt(posed_frame(9)), raw("POLYDATA", bytes(99)), nowhere, raw("IMAGE", b"short", "Image_Reference")]
+    frames, counts = receive([*(posed_frame(n) + message for n, message in enumerate(bad)), posed_frame(4)])
+    assert_placed(frames, range(5))
+    assert (counts.unreadable, counts.without_pose) == (2, 1)
+    assert all(words in caplog.text for words in ("bad CRC", "'POLYDATA'", "NaN", "too short"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"), [(posed_frame(2)[:200], "cut"), (raw("IMAGE", size=1 << 60), "body size")]
+)
+def test_a_broken_stream_is_reconnected_and_starts_a_new_pass(scanner, caplog, ending, words):
+    frames = []
+    with FrameReceiver(scanner.address, frames.append):
+        scanner.play(posed_frame(0), posed_frame(1), ending)
+        scanner.play(posed_frame(2), posed_frame(3), posed_frame(200))
+        eventually(lambda: len(frames) == 5)
+    assert [frame.new_pass for frame in frames] == [True, False, True, False, True]
+    assert words in caplog.text
+
+
+def test_frames_flow_while_the_connection_is_open_and_the_round_trip_is_measured(scanner):
+    frames = []
+    with FrameReceiver(scanner.address, frames.append) as receiver, scanner.accept() as peer:
+        peer.send(posed_frame(0))
+        eventually(lambda: frames)
+        assert [peer.read()[0]["message_type"] for _ in range(3)][-1] == "GET_STATUS"
+        peer.send(raw("STATUS", bytes(31)))
+        assert eventually(lambda: receiver.round_trip_s) > 0
+        assert receiver.connected
+
+
+def test_addresses():
+    assert Address.parse("[::1]:5") == ("::1", 5)
+    assert str(Address.parse(" localhost:5 ")) == "localhost:5"
+    for wrong in ("localhost", "18944", ":18944", "localhost:0", "localhost:70000", "tcp://localhost:1"):
+        with pytest.raises(DareError, match="HOST:PORT"):
+            Address.parse(wrong)
