@@ -20,7 +20,7 @@ def _stored(call: Call) -> Any:
 def _addresses(call: Call, start: Any, stride: Any) -> Any:
     """`start` plus each lane of argument 1, in steps of the type `stride`."""
     offsets = call.argument(1, INT)
-    pointers = ir.VectorType(start.type, offsets.type.count)
+    pointers = ir.VectorType(_BYTE.as_pointer(), offsets.type.count)
     addresses = call.builder.gep(start, [offsets], source_etype=stride)
     addresses.type = pointers  # llvmlite does not know that a vector of offsets gives a vector of pointers.
     return addresses
@@ -55,6 +55,11 @@ def _first_lane(call: Call, vector: Any, lane: int = 0) -> Any:
 def _load_run(call: Call) -> Any:
     vector = ir.VectorType(_stored(call), call.result.width)
     return _widened(call, call.builder.load(_first_lane(call, vector), align=1))
+
+
+def _load_same(call: Call) -> Any:
+    index = call.builder.extract_element(call.argument(1, INT), _WORD(0))
+    return _widened(call, call.spread(call.builder.load(call.builder.gep(call.start(), [index])), call.result.width))
 
 
 def _store_runs(call: Call, length: int) -> Any:
@@ -101,6 +106,8 @@ scatter = primitive("scatter", _nothing, _scatter, "({3} ? (void)({0}[{1}] = {2}
 """scatter(array, index, values, wanted)"""
 load_run = primitive("load_run", _read, _load_run, "{0}[{1}]")
 """load_run(array, index), for indexes that count up by one from lane to lane."""
+load_same = primitive("load_same", _read, _load_same, "{0}[{1}]")
+"""load_same(array, index), for an index that is the same in every lane."""
 store_run = primitive("store_run", _nothing, lambda call: _store_runs(call, 16), "{0}[{1}] = {2}")
 """store_run(array, index, values), for indexes that count up by one from lane to lane."""
 store_fours = primitive("store_fours", _nothing, lambda call: _store_runs(call, 4), "{0}[{1}] = {2}")

@@ -1,10 +1,60 @@
-"""Choosing between the CPU and a GPU."""
+"""The CPU and a GPU behind one interface, and the choice between them."""
 
 import warnings
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
+import numpy as np
+
+from dare.arrays import Array
 from dare.errors import DareError
+from dare.kernels import threads
+from dare.kernels.grid import GridKernel, for_cpu
+from dare.kernels.lanes import WIDTH
+from dare.memory import require_memory
+from dare.store.frames import FrameStore
+from dare.store.pages import Pages
+
+_BLOCKS_PER_THREAD = 48
+"""Below this, waking another thread costs more than it saves."""
+
+
+class Device:
+    """The CPU. `dare.kernels.cuda.Cuda` does the same on a GPU."""
+
+    xp: Any = np
+    """NumPy, or its twin on the device."""
+    width = WIDTH
+
+    def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
+        """Run a grid kernel. It may read host arrays, and write only to arrays of `xp`."""
+        threads.run(for_cpu(function, self.width), blocks, arguments, most_threads=1 + blocks // _BLOCKS_PER_THREAD)
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def frames(self, store: FrameStore) -> FrameStore | Pages:
+        """The store's frames, where kernels can read them."""
+        return store
+
+    def preload(self, frames: FrameStore | Pages, ids: Array) -> None:
+        """Bring frames to the device ahead of need, if that helps and they fit."""
+
+    def require(self, needed_bytes: float, what: str, advice: str) -> None:
+        require_memory(needed_bytes, what, advice)
+
+
+@cache
+def device_named(name: str) -> Device:
+    if name == "cpu":
+        return Device()
+    from dare.kernels.cuda import Cuda
+
+    return Cuda()
 
 
 @cache

@@ -209,9 +209,9 @@ lane_numbers = primitive(
 """0 to 15."""
 single = primitive("single", lambda _: LanesType(INT, 1), lambda call: call.argument(0, INT))
 """An integer as one lane: what a GPU thread has."""
-larger = primitive("larger", _common, _extreme(">"), "max({0}, {1})")
+larger = primitive("larger", _common, _extreme(">"), "max(({result})({0}), ({result})({1}))")
 """The larger of two. The second, if the first is NaN."""
-smaller = primitive("smaller", _common, _extreme("<"), "min({0}, {1})")
+smaller = primitive("smaller", _common, _extreme("<"), "min(({result})({0}), ({result})({1}))")
 where = primitive("where", lambda *kinds: like(element_of(*kinds[1:]), *kinds), _where, "({0} ? {1} : {2})")
 any_lane = primitive("any_lane", lambda _: FLAG, _any_lane, "({0})")
 total = primitive("total", lambda _: FLOAT, _total)

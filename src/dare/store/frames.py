@@ -116,6 +116,16 @@ class FrameStore:
                 buffer[:size] = home[offset : offset + size]
             buffer = buffer[size:]
 
+    def pieces(self, ids: Array) -> Iterator[Pixels]:
+        """The bytes of frames, end to end, in as few flat arrays as they lie in."""
+        for home, offset, size in self._stretches(ids):
+            if isinstance(home, PixelFile):
+                piece = np.empty(size, np.uint8)
+                home.read_into(piece, offset)
+                yield piece
+            else:
+                yield home[offset : offset + size]
+
     def read(self, ids: Array, shape: Shape) -> Pixels:
         """Frames of one shape as a contiguous array, with no copy where they already lie so."""
         total = len(ids) * shape[0] * shape[1]

@@ -56,6 +56,12 @@ class Pages:
             self._last_used.items[self._slab_of.items[ids[addresses != 0]]] = self._clock
             yield addresses
 
+    def preload(self, ids: Array) -> None:
+        """Load frames now, if all that there are can be held together."""
+        if len(ids) and self._sizes().sum() <= self.batch_bytes:
+            with self.holding(ids):
+                pass
+
     def _make_room(self, ids: Array, sizes: Array) -> Array:
         """Give up slabs until the missing frames fit, and return those frames."""
         address, slab_of, last_used = self._address.items, self._slab_of.items, self._last_used.items

@@ -7,19 +7,21 @@ the pose, yet all but the best two or three crossings of a point weigh exactly n
 """
 
 from dare.arrays import Array
-from dare.kernels.access import item, word_at
+from dare.kernels.access import item, scatter, store_fours, word_at
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
 from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.chain import MAX_REACH_MM
+from dare.methods.adaptive.sample import bilinear, grey_at, is_picture
+from dare.methods.adaptive.yielding import softness, yielded
 
+TILE_PX = 16
 FULL_PRESENCE = 2.5
 """Presence at which the level stops rising. One crossing of a point by the probe has a presence of 1."""
 LEAST_RISE = 0.01
 SOFT_ANGLE_SQUARED = 0.05**2
 """Beams within about 3 degrees cost nearly the same, so that the hand's tremor does not favour one neighbour."""
 HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.26
-SPARSE_MM = 8.0
+SPARSE_MM = 5.0
 """Presence fades with the gap that it bridges, so that a denser pass can show there."""
 NEVER = 1e30
 
@@ -41,13 +43,6 @@ def beam_angle_squared(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
 
 
 @step
-def yielded(offset: Lanes, per_range: Lanes) -> Lanes:
-    """All of an offset well inside a range, and none of one far beyond it."""
-    size = abs(offset * per_range)
-    return offset / (1.0 + size * size * size)
-
-
-@step
 def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, phase: Lanes, depth: Lanes) -> Lanes:
     """How far, on one axis, the picture moves with the probe instead of staying where the tracker put it."""
     # Between two frames, interpolate along the probe's path; then the offset from that path is what remains.
@@ -56,27 +51,8 @@ def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, phase: Lanes,
     jitter = still + item(entries, at + field.JITTER) * yielded(
         offset - path, item(entries, at + field.PER_JITTER_RANGE)
     )
-    softness = item(entries, at + field.SURFACE) * (1.0 - depth) * (1.0 - depth * item(entries, at + field.FADE))
-    return jitter + softness * yielded(offset - jitter, item(entries, at + field.PER_TISSUE_RANGE))
-
-
-@step
-def between(word: Lanes, fraction: Lanes) -> Lanes:
-    """Interpolate between a word's first two bytes."""
-    first = to_float(word & 255)
-    return first + fraction * (to_float((word >> 8) & 255) - first)
-
-
-@step
-def bilinear(upper: Lanes, lower: Lanes, across: Lanes, down: Lanes) -> Lanes:
-    above = between(upper, across)
-    return above + down * (between(lower, across) - above)
-
-
-@step
-def is_picture(word: Lanes) -> Lanes:
-    """A word of an edge map, with 1 in each of its first two bytes that is not 0."""
-    return smaller(word & 255, 1) | (smaller((word >> 8) & 255, 1) << 8)
+    soft = softness(depth, item(entries, at + field.SURFACE))
+    return jitter + soft * yielded(offset - jitter, item(entries, at + field.PER_TISSUE_RANGE))
 
 
 @step
@@ -103,12 +79,13 @@ def blend(
         side = where(distance < 0.0, -1.0, 1.0)
         gap_next = side * at_pixel(entries, at + field.GAP_NEXT, x, y)
         gap_previous = side * at_pixel(entries, at + field.GAP_PREVIOUS, x, y)
-        gap = smaller(larger(gap_next, gap_previous), smaller(item(entries, at + field.REACH), MAX_REACH_MM))
-        reach = larger(gap, item(entries, at + field.LEAST_REACH))
+        gap, ahead = larger(larger(gap_next, gap_previous), 0.0), gap_next > gap_previous
+        reach = larger(smaller(gap, item(entries, at + field.REACH)), item(entries, at + field.LEAST_REACH))
         wanted = (abs(distance) < reach) & (cost < final_level)
         if not any_lane(wanted):
             continue
         phase = abs(distance) / reach
+        travelled = abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
         doubt = distance * distance * HALF_CONFIDENCE_MM**-2 + item(entries, at + field.MISMATCH)
         if item(entries, at + field.K_BEAM) > 0:
             angle_squared = beam_angle_squared(entries, at, x, y)
@@ -120,7 +97,6 @@ def blend(
         if item(entries, at + field.FOLLOWS) > 0:
             depth = v * item(entries, at + field.DEPTH_PER_ROW) + item(entries, at + field.DEPTH_AT_ROW_0)
             depth = smaller(larger(depth, 0.0), 1.0)
-            ahead, travelled = gap_next > gap_previous, phase * larger(gap, 0.0) / reach
             offset_u, offset_v = (
                 at_pixel(entries, at + field.OFFSET_U, x, y),
                 at_pixel(entries, at + field.OFFSET_V, x, y),
@@ -140,29 +116,33 @@ def blend(
         u, v = smaller(larger(u, left), right), smaller(larger(v, top), bottom)
         whole_u, whole_v, columns = to_int(u), to_int(v), to_int(item(entries, at + field.COLUMNS))
         across, down = u - to_float(whole_u), v - to_float(whole_v)
-        upper = whole_v * columns + whole_u
-        lower = upper + where(down > 0.0, columns, 0)
-
-        grey = zero
-        pixels, edges = item(addresses, 2 * index), item(addresses, 2 * index + 1)
-        if pixels != 0:
-            grey = bilinear(word_at(pixels, upper, wanted), word_at(pixels, lower, wanted), across, down)
+        pixel = whole_v * columns + whole_u
+        cubic_u, cubic_v = (u >= left + 1.0) & (u < right - 1.0), (v >= top + 1.0) & (v < bottom - 1.0)
+        pixels, edges, unmasked = item(addresses, 2 * index), item(addresses, 2 * index + 1), zero + 1.0
+        if edges != 0:
+            upper = word_at(edges, pixel, wanted)
+            clear = (upper & 255) == 255
+            if any_lane(wanted & ((upper & 255) < 255)):
+                # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
+                lower = word_at(edges, pixel + columns, wanted & (down > 0.0))
+                unmasked = bilinear(is_picture(upper), is_picture(lower), across, down)
+                wanted, cubic_u, cubic_v = wanted & (unmasked > 0.5), cubic_u & clear, cubic_v & clear
+                feather = smaller(
+                    feather, bilinear(upper, lower, across, down) * item(entries, at + field.FEATHER_EDGE)
+                )
+                unmasked = 1.0 / larger(unmasked, 0.5)
         if item(used, index) == 0:
             used[index] = 1
-        if edges != 0:
-            edge_above = word_at(edges, upper, wanted)
-            if any_lane(wanted & ((edge_above & 255) < 255)):
-                # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
-                edge_below = word_at(edges, lower, wanted)
-                share = bilinear(is_picture(edge_above), is_picture(edge_below), across, down)
-                wanted = wanted & (share > 0.5)
-                grey = grey / larger(share, 0.5)
-                feather = smaller(feather, bilinear(edge_above, edge_below, across, down) * (1 / 255))
+        grey = zero
+        if pixels != 0:
+            grey = unmasked * grey_at(pixels, pixel, columns, across, down, cubic_u, cubic_v, wanted)
 
         # An eased tent: a pair of neighbours still sums to 1, and the nearer keeps more of its own speckle.
-        here = (1.0 - phase) * (1.0 - phase) * (1.0 + 2.0 * phase) * (1.0 - gap * (1 / SPARSE_MM))
-        here = here * smaller(feather + item(entries, at + field.CLOSENESS), 1.0) * item(entries, at + field.SHARE)
-        here = where(wanted, larger(here, 1e-6), 0.0)
+        near, feather = (1.0 - phase) * (1.0 - phase) * (1.0 - phase), smaller(feather, 1.0)
+        here = near / ((near + phase * phase * phase) * (1.0 + gap * gap * SPARSE_MM**-2))
+        share = where(ahead, item(entries, at + field.SHARE_TO_NEXT), item(entries, at + field.SHARE_TO_PREVIOUS))
+        here = here * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
+        here = where(wanted, larger(here, 1e-9), 0.0)
 
         # Raise the level to this frame's cost. A curved probe's costs can come out of order, and start under water.
         new_level = where(wanted, larger(level, cost), level)
@@ -183,4 +163,35 @@ def blend(
     weight = weight + rise * presence
     grey = (weight_grey + rise * presence_grey) / weight
     confidence = weight / (weight + weight_doubt + rise * presence_doubt)
-    return to_int(where(covered, smaller(grey + 0.5, 255.0), 0.0)), where(covered, confidence, 0.0)
+    return to_int(where(covered, larger(smaller(grey + 0.5, 255.0), 0.0), 0.0)), where(covered, confidence, 0.0)
+
+
+@step
+def draw_tiles(
+    block: int,
+    thread: Lanes,
+    tiles: Array,
+    rows: int,
+    columns: int,
+    spans: Array,
+    lists: Array,
+    entries: Array,
+    addresses: Array,
+    used: Array,
+    image: Array,
+    confidence: Array,
+) -> None:
+    """A grid kernel, with a block for each tile. Sixteen lanes form a square, which few frames cross at any angle."""
+    tile, down, across = item(tiles, block), (rows + TILE_PX - 1) // TILE_PX, (columns + TILE_PX - 1) // TILE_PX
+    column = ((thread & 3) | ((thread >> 2) & 12)) + tile % across * TILE_PX
+    row = (((thread >> 2) & 3) | ((thread >> 4) & 12)) + tile // across % down * TILE_PX
+    inside = (column < columns) & (row < rows)
+    if any_lane(inside):
+        grey, sure = blend(column, row, tile, spans, lists, entries, addresses, used)
+        pixel = (row + tile // (across * down) * rows) * columns + column
+        if any_lane((column >= columns) | (row >= rows)):
+            scatter(image, pixel, grey, inside)
+            scatter(confidence, pixel, sure, inside)
+        else:
+            store_fours(image, pixel, grey)
+            store_fours(confidence, pixel, sure)

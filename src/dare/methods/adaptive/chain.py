@@ -15,19 +15,20 @@ from dare.store.growing import Growing
 from dare.store.snapshot import Segment, Snapshot
 from dare.sweep import picture_bounds
 
-MAX_REACH_MM = 6.0
-"""A wider gap is a tracking dropout, and is not bridged."""
+MAX_REACH_MM = 5.0
+"""The furthest that a frame reaches towards its neighbour, so that a tracking dropout is not bridged."""
 MAX_TURN = math.cos(math.radians(20))
+"""Frames that are turned further apart than this are not neighbours."""
 END_REACH_MM = 0.25
 """How far a frame reaches where it has no neighbour: about half the thickness of an ultrasound slice."""
 
 # A segment's layout, in its own pixels. The first four bound the picture.
 TOP, BOTTOM, LEFT, RIGHT, ROWS, COLUMNS, FACE_U, FACE_V, APEX_U, APEX_V, CURVED, BEAM_SIGN, PASS = range(13)
 
-# A frame's row. TO_U, TO_V and NORMAL measure an offset from its first pixel; the _GAP fields are the widest distance
-# to that neighbour.
+# A frame's row. TO_U, TO_V and NORMAL measure an offset from its first pixel; PREVIOUS_GAP is the widest distance
+# to that neighbour, TRAVEL how far the face has moved since it, and ARC how far the picture has since the pass began.
 TO_U, TO_V, NORMAL, ORIGIN = 0, 3, 6, 9
-IS_KEY, LAST_KEY, PREVIOUS, NEXT, PREVIOUS_GAP, PIXEL_U, PIXEL_V, TRAVEL, FIELDS = range(12, 21)
+IS_KEY, LAST_KEY, PREVIOUS, NEXT, PREVIOUS_GAP, PIXEL_U, PIXEL_V, TRAVEL, ARC, FIELDS = range(12, 22)
 
 # The little that the first sieve reads of every frame. It is a table of its own to stay in the cache.
 SIEVE_CENTRE, SIEVE_NORMAL, SIEVE_RADIUS, SIEVE_REACH, SIEVE_FIELDS = 0, 3, 6, 7, 8
@@ -58,6 +59,12 @@ class Chain:
         self.rows = self._rows.extend(np.zeros((len(snapshot) - known, FIELDS)))
         self.sieve = self._sieve.extend(np.zeros((len(snapshot) - known, SIEVE_FIELDS)))
         _link(snapshot.image_to_world, snapshot.segment_of, self.layouts, self.rows, self.sieve, known)
+        self.pass_lengths: Array = np.zeros(len(self.layouts))
+        """For each segment, the ARC of its pass's last frame."""
+        if len(snapshot):
+            last_segments = np.searchsorted(self.layouts[:, PASS], self.layouts[:, PASS], side="right") - 1
+            last_frames = np.searchsorted(snapshot.segment_of, last_segments.astype(np.int32), side="right") - 1
+            self.pass_lengths = self.rows[last_frames, ARC]
 
 
 @step
@@ -87,7 +94,8 @@ def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: A
         put(sieve[index], SIEVE_CENTRE, centre)
         put(sieve[index], SIEVE_NORMAL, normal)
         width, height = layout[RIGHT] - layout[LEFT] + 1, layout[BOTTOM] - layout[TOP] + 1
-        sieve[index, SIEVE_RADIUS] = (width * row[PIXEL_U] + height * row[PIXEL_V]) / 2
+        # Wider than the picture, by more than the tissue model can shift it.
+        sieve[index, SIEVE_RADIUS] = 0.7 * (width * row[PIXEL_U] + height * row[PIXEL_V]) + MAX_REACH_MM
         sieve[index, SIEVE_REACH] = max(END_REACH_MM, pixel_mm)
         if index == 0 or layouts[segment_of[index - 1], PASS] != layout[PASS]:
             continue
@@ -95,10 +103,10 @@ def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: A
         key = int(rows[index - 1, LAST_KEY])
         key_pose, key_row = pose_of(poses[key]), rows[key]
         moved, gap = _apart(pose, layout, key_pose, key_row)
-        middle_gap = abs(dot(minus(centre, key_pose[0]), vector(key_row, NORMAL)))
+        row[ARC] = key_row[ARC] + moved
         if moved < pixel_mm and segment_of[key] == segment_of[index]:
             row[IS_KEY], row[LAST_KEY] = 0, key
-        elif middle_gap <= MAX_REACH_MM and dot(normal, vector(key_row, NORMAL)) >= MAX_TURN:
+        elif dot(normal, vector(key_row, NORMAL)) >= MAX_TURN:
             gap = min(1.07 * gap, MAX_REACH_MM)  # Within MAX_TURN, either frame's normal gives at most this.
             face = point_at(pose, layout[FACE_U], layout[FACE_V])
             row[TRAVEL] = length(minus(face, point_at(key_pose, layout[FACE_U], layout[FACE_V])))

@@ -20,7 +20,16 @@ from dare.kernels.vectors import (
 )
 from dare.methods.adaptive import chain
 from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.blend import HALF_CONFIDENCE_RAD, SOFT_ANGLE_SQUARED, yielded
+from dare.methods.adaptive.blend import HALF_CONFIDENCE_RAD, SOFT_ANGLE_SQUARED
+from dare.methods.adaptive.yielding import (
+    DRAG_RANGE_MM,
+    JITTER,
+    JITTER_RANGE_MM,
+    PEAK,
+    PRESS_RANGE_PER_DEPTH,
+    SURFACE,
+    yielded,
+)
 
 OWN_POSE_PX, OWN_POSE_GAIN = 0.75, 8.0
 """Within this much of a frame's own pose its cost falls, by up to this much, so that its pose gives that frame alone."""
@@ -29,13 +38,7 @@ COST_PER_OFFSET_MM = 1 / 25
 COST_OF_AGE = 0.2
 """Between the oldest frame and the newest. It breaks ties in favour of the newer."""
 HALF_CONFIDENCE_NORMAL_RAD = 1.6
-DRAG_RANGE_MM, PRESS_RANGE_MM, MAX_JITTER_RANGE_MM = 2.0, 6.0, 1.5
-"""Beyond these, an offset is the probe sliding to new ground, and moves no tissue."""
-MAX_SHIFT_MM = 0.53 * (PRESS_RANGE_MM + 2 * MAX_JITTER_RANGE_MM)
-"""The most that the tissue model can move a pixel: `yielded` peaks at 0.53 of its range."""
-
-# A segment's tissue estimate has these for each axis, sideways and downwards.
-JITTER, JITTER_RANGE_MM, SURFACE, FADE = range(4)
+LEAST_SHARE = 0.02
 
 
 @step
@@ -54,6 +57,13 @@ def _largest(value: Vector, rows: int, columns: int) -> float:
 
 
 @step
+def _inside_pass(row: Array, pass_mm: float) -> float:
+    """Fades towards the ends of a pass, so that they leave no seam on another pass."""
+    inside: float = min(row[chain.ARC], pass_mm - row[chain.ARC]) / field.FEATHER_MM
+    return min(1.0, LEAST_SHARE + max(inside, 0.0) ** 2)
+
+
+@step
 def _curved_beam(entry: Array, plane: Pose, apex: Vector, own_apex: Vector) -> None:
     x, normal = normalised(plane[1]), normalised(cross(plane[1], plane[2]))
     y = cross(normal, x)
@@ -65,12 +75,21 @@ def _curved_beam(entry: Array, plane: Pose, apex: Vector, own_apex: Vector) -> N
 
 @step
 def _tissue(
-    entry: Array, row: Array, layout: Array, rows: Array, neighbours: tuple[int, int], tissue: Array, alike: float
+    entry: Array,
+    row: Array,
+    layout: Array,
+    rows: Array,
+    neighbours: tuple[int, int],
+    tissue: Array,
+    alike: float,
+    in_plane_mm: float,
 ) -> None:
     depth = layout[chain.BEAM_SIGN] / (layout[chain.BOTTOM] - layout[chain.TOP] + 1)
     entry[field.DEPTH_PER_ROW], entry[field.DEPTH_AT_ROW_0] = depth, -depth * layout[chain.FACE_V]
     middle_u, middle_v = (layout[chain.LEFT] + layout[chain.RIGHT]) / 2, (layout[chain.TOP] + layout[chain.BOTTOM]) / 2
     middle = _world(row, middle_u, middle_v)
+    # Jitter can only be told from a real move where the whole asked image lies about as near as the jitter reaches.
+    on_path = 1 / (1 + (in_plane_mm / (tissue[0, JITTER_RANGE_MM] + tissue[1, JITTER_RANGE_MM] + 1e-9)) ** 4)
     for axis in range(2):
         at, estimate = field.DOWNWARDS if axis else field.SIDEWAYS, tissue[axis]
         pixel_mm = row[chain.PIXEL_U + axis]
@@ -82,9 +101,12 @@ def _tissue(
                 path = dot(moved, vector(row, chain.TO_V if axis else chain.TO_U))
             entry[at + field.STEP_NEXT + side] = path
             entry[at + field.STILL_NEXT + side] = estimate[JITTER] * yielded(path, per_jitter_range)
-        entry[at + field.JITTER], entry[at + field.PER_JITTER_RANGE] = alike * estimate[JITTER], per_jitter_range
-        entry[at + field.SURFACE], entry[at + field.FADE] = alike * estimate[SURFACE], estimate[FADE]
-        entry[at + field.PER_TISSUE_RANGE] = pixel_mm / (PRESS_RANGE_MM if axis else DRAG_RANGE_MM)
+        entry[at + field.JITTER], entry[at + field.PER_JITTER_RANGE] = on_path * estimate[JITTER], per_jitter_range
+        entry[at + field.SURFACE] = alike * estimate[SURFACE]
+        per_tissue_range = abs(depth) / PRESS_RANGE_PER_DEPTH if axis else pixel_mm / DRAG_RANGE_MM
+        entry[at + field.PER_TISSUE_RANGE] = per_tissue_range
+        most_px = 2 * estimate[JITTER] / per_jitter_range + estimate[SURFACE] / per_tissue_range
+        entry[field.MOST_SHIFT_U + axis] = PEAK * most_px
 
 
 @step
@@ -97,6 +119,7 @@ def describe(
     segment_of: Array,
     layouts: Array,
     chain_rows: Array,
+    pass_lengths: Array,
     tissue: Array,
     options: tuple[float, ...],
 ) -> float:
@@ -166,18 +189,25 @@ def describe(
     put(entry, field.U, u)
     put(entry, field.V, v)
     put(entry, field.COST, (cost, mismatch, max(gap_mm, least_reach)))
-    put(entry, field.LEAST_REACH, (least_reach, share if row[chain.IS_KEY] else closeness, closeness))
+    entry[field.LEAST_REACH] = least_reach
+    pass_mm = pass_lengths[segment_of[index]]
+    own_share = max(_inside_pass(row, pass_mm), closeness) if row[chain.IS_KEY] else closeness
+    entry[field.SHARE] = share * own_share
+    for side in range(2):
+        change = _inside_pass(chain_rows[neighbours[side]], pass_mm) - own_share if neighbours[side] >= 0 else 0.0
+        entry[field.SHARE_TO_NEXT + side] = share * change
     entry[field.LEFT], entry[field.RIGHT] = layout[chain.LEFT], layout[chain.RIGHT]
     put(entry, field.TOP, (layout[chain.TOP], layout[chain.BOTTOM], layout[chain.COLUMNS]))
-    entry[field.FEATHER_U], entry[field.FEATHER_V] = pixel_u / field.FEATHER_MM, pixel_v / field.FEATHER_MM
+    # An edge can only leave a seam as far into the image as the two probes stand apart.
+    feather_mm = min(field.FEATHER_MM, max(in_plane_mm + (1 - closeness) * pixel_mm, 1e-3 * pixel_mm))
+    put(entry, field.FEATHER_U, (pixel_u / feather_mm, pixel_v / feather_mm, field.FEATHER_MM / (255 * feather_mm)))
 
-    estimate = tissue[segment_of[index]]
-    moves = estimate[0, JITTER] + estimate[0, SURFACE] + estimate[1, JITTER] + estimate[1, SURFACE] > 0
-    entry[field.FOLLOWS] = follow_tissue * moves
-    if entry[field.FOLLOWS]:
+    put(entry, field.FOLLOWS, (follow_tissue, 0.0, 0.0))
+    if follow_tissue:
         put(entry, field.OFFSET_U, offset_u)
         put(entry, field.OFFSET_V, offset_v)
         # An offset only means something between probes that lie much the same way.
-        alike = max(0.0, dot(across, normalised(vector(row, chain.TO_U)))) ** 8
-        _tissue(entry, row, layout, chain_rows, neighbours, estimate, alike)
+        alike = max(0.0, dot(across, normalised(vector(row, chain.TO_U)))) ** 2
+        alike *= max(0.0, dot(normalised(plane[2]), normalised(vector(row, chain.TO_V)))) ** 2
+        _tissue(entry, row, layout, chain_rows, neighbours, tissue, alike, in_plane_mm)
     return cost

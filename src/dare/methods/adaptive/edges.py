@@ -16,6 +16,6 @@ def edge_map(segment: Segment, pixel_mm: float) -> Pixels | None:
         return None
     from scipy.ndimage import distance_transform_edt
 
-    inside = (distance_transform_edt(segment.mask) - 1) / max(FEATHER_MM / pixel_mm, 2)
+    inside = (distance_transform_edt(segment.mask) - 1) / max(FEATHER_MM / pixel_mm, 3)
     levels = np.where(segment.mask, 1 + 254 * np.clip(inside, 0, 1), 0).astype(np.uint8)
     return np.concatenate([levels.ravel(), np.zeros(SLACK_BYTES, np.uint8)])

@@ -10,21 +10,21 @@ U, V = 9, 12
 OFFSET_U, OFFSET_V = 15, 18
 """How far, in the frame's pixels, the asked probe stands from the frame's."""
 
-COST, MISMATCH, REACH, LEAST_REACH, SHARE, CLOSENESS = range(21, 27)
-LEFT, RIGHT, TOP, BOTTOM, COLUMNS, FEATHER_U, FEATHER_V = range(27, 34)
+COST, MISMATCH, REACH, LEAST_REACH = range(21, 25)
+SHARE, SHARE_TO_NEXT, SHARE_TO_PREVIOUS = range(25, 28)
+"""A factor on the frame's presence, and how it changes on the way to each neighbour."""
+LEFT, RIGHT, TOP, BOTTOM, COLUMNS, FEATHER_U, FEATHER_V, FEATHER_EDGE = range(28, 36)
 
-K_BEAM = 34
+K_BEAM = 36
 """Above 0 for a curved probe, whose beam is compared at each pixel. Lengths are mm along the plane's own axes."""
-X_PER_COLUMN, X_PER_ROW, Y_PER_ROW, APEX_X, APEX_Y, APEX_OFF_SQUARED, OWN_APEX_X, OWN_APEX_Y = range(35, 43)
+X_PER_COLUMN, X_PER_ROW, Y_PER_ROW, APEX_X, APEX_Y, APEX_OFF_SQUARED, OWN_APEX_X, OWN_APEX_Y = range(37, 45)
 
-FOLLOWS, DEPTH_AT_ROW_0, DEPTH_PER_ROW = range(43, 46)
-SIDEWAYS, DOWNWARDS = 46, 55
+FOLLOWS, MOST_SHIFT_U, MOST_SHIFT_V, DEPTH_AT_ROW_0, DEPTH_PER_ROW = range(45, 50)
+SIDEWAYS, DOWNWARDS = 50, 58
 """Where the tissue model's fields for each axis start:"""
-STEP_NEXT, STEP_PREVIOUS, STILL_NEXT, STILL_PREVIOUS, JITTER, PER_JITTER_RANGE, SURFACE, FADE, PER_TISSUE_RANGE = range(
-    9
-)
+STEP_NEXT, STEP_PREVIOUS, STILL_NEXT, STILL_PREVIOUS, JITTER, PER_JITTER_RANGE, SURFACE, PER_TISSUE_RANGE = range(8)
 
-FIELDS = 64
+FIELDS = 66
 
-FEATHER_MM = 3.0
+FEATHER_MM = 4.0
 """A frame's presence fades over this much of its border, so that its edge leaves no seam."""

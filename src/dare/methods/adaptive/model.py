@@ -1,20 +1,24 @@
 """Method `adaptive`: its settings, and the path from a plane to a preview."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from dare.arrays import Array, Floats, Shape
 from dare.errors import DareError
 from dare.geometry import Plane
+from dare.kernels.device import device_named
 from dare.methods.adaptive import chain
-from dare.methods.adaptive.cpu import CpuCanvas
+from dare.methods.adaptive.blend import draw_tiles
 from dare.methods.adaptive.edges import edge_map
 from dare.methods.adaptive.plan import Plan, Planner
 from dare.methods.adaptive.tissue import TissueEstimate
 from dare.methods.base import Model, Settings
+from dare.store.frames import FrameStore
+from dare.store.pages import Pages
 from dare.store.snapshot import Snapshot
 from dare.view import View
 
@@ -55,17 +59,21 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         self._chain: chain.Chain = chain.Chain(snapshot, earlier._chain if earlier else None)
         self.tissue: TissueEstimate = TissueEstimate(snapshot, self._chain, earlier.tissue if earlier else None)
         self._planner = Planner(snapshot, self._chain, self.tissue.table)
-        self._canvas: CpuCanvas = earlier._canvas if earlier else _canvas_type(device)(snapshot)
+        self._device = device_named(device)
+        self._frames: FrameStore | Pages = earlier._frames if earlier else self._device.frames(snapshot.store)
         known = len(earlier._snapshot) if earlier else 0
-        self._canvas.take_in(snapshot.stored_as[known:])
+        self._device.preload(self._frames, snapshot.stored_as[known:])
 
-        self._edge_maps: dict[int, tuple[Any, int]] = dict(earlier._edge_maps) if earlier else {}
+        self._edge_maps: dict[int, Array] = dict(earlier._edge_maps) if earlier else {}
         for segment, start, _ in snapshot.runs(known):
-            if (index := int(snapshot.segment_of[start])) not in self._edge_maps:
+            if start == 0 or snapshot.segment(start - 1) is not segment:
                 edges = edge_map(segment, self._chain.rows[start, chain.PIXEL_U])
-                self._edge_maps[index] = (None, 0) if edges is None else self._canvas.place(edges)
+                if edges is not None:
+                    self._edge_maps[int(snapshot.segment_of[start])] = self._device.xp.asarray(edges)
         self._edge_addresses = np.zeros(len(snapshot.segments), np.int64)
-        self._edge_addresses[list(self._edge_maps)] = [address for _, address in self._edge_maps.values()]
+        self._edge_addresses[list(self._edge_maps)] = [
+            self._device.address(edges) for edges in self._edge_maps.values()
+        ]
 
     @classmethod
     def estimate_bytes(cls, snapshot: Snapshot, settings: AdaptiveSettings) -> int:
@@ -74,59 +82,61 @@ class AdaptiveModel(Model[AdaptiveSettings]):
 
     @property
     def nbytes(self) -> int:
-        edges = sum(len(edges) for edges, _ in self._edge_maps.values() if edges is not None)
+        edges = sum(map(len, self._edge_maps.values()))
         return self._chain.rows.nbytes + self._chain.sieve.nbytes + edges
 
     def reslice(self, plane: Plane, settings: AdaptiveSettings) -> View:
         image, confidence = self._render(plane.image_to_world[None], plane.shape, settings)
-        return View(self._canvas.fetch(image)[0], confidence[0])
+        return View(self._device.to_host(image)[0], confidence[0])
 
     def reslice_many(self, planes: Sequence[Plane], settings: AdaptiveSettings, on_device: bool) -> View:
         image, confidence = self._render(
             np.array([plane.image_to_world for plane in planes]), planes[0].shape, settings
         )
-        return View(image if on_device else self._canvas.fetch(image), confidence)
+        return View(image if on_device else self._device.to_host(image), confidence)
 
     def _render(self, poses: Floats, shape: Shape, settings: AdaptiveSettings) -> tuple[Array, Array]:
-        image, confidence = self._canvas.blank((len(poses), *shape))
+        xp, stack = self._device.xp, (len(poses), *shape)
+        self._device.require(5 * math.prod(stack), f"A stack of {len(poses)} previews", "Ask for fewer at once.")
+        image, confidence = xp.empty(stack, np.uint8), xp.empty(stack, np.float32)
+        follows = settings.follow_tissue and bool(self.tissue.table.any())
         options = (
             settings.radius_mm,
             settings.k_beam,
             settings.k_normal,
             settings.k_newer,
-            1.0 * settings.follow_tissue,
+            1.0 * follows,
         )
         step = max(1, min(_PIXELS_PER_PLAN // (shape[0] * shape[1]), 256))
         for start in range(0, len(poses), step):
             part = slice(start, start + step)
-            plan = self._planner.plan(poses[part], shape, self._canvas.TILE_PX, options)
+            plan = self._planner.plan(poses[part], shape, options)
             self._draw(plan, np.arange(len(plan.spans), dtype=np.int32), image[part], confidence[part])
         return image, confidence
 
     def _draw(self, plan: Plan, tiles: Array, image: Array, confidence: Array) -> None:
         """Draw with the frames at hand. If one that matters was missing, page in those that matter and draw again."""
-        canvas, ids = self._canvas, self._snapshot.stored_as[plan.frames]
+        device, frames, ids = self._device, self._frames, self._snapshot.stored_as[plan.frames]
         addresses = np.empty((len(ids), 2), np.int64)
         addresses[:, 1] = self._edge_addresses[self._snapshot.segment_of[plan.frames]]
-        with canvas.frames.holding(ids, load=False) as addresses[:, 0]:
-            used = canvas.draw(plan, tiles, addresses, image, confidence)
-        if addresses[:, 0].all() or addresses[used != 0, 0].all():
+
+        def draw(used: Array) -> None:
+            tables = (plan.spans, plan.lists, plan.entries, addresses, used)
+            device.run(draw_tiles, len(tiles), tiles, *plan.shape, *tables, image, confidence)
+
+        with frames.holding(ids, load=False) as addresses[:, 0]:
+            if addresses[:, 0].all():
+                return draw(np.ones(len(ids), np.int32))
+            draw(used := device.xp.zeros(len(ids), np.int32))
+        needed = np.flatnonzero(device.to_host(used))
+        if addresses[needed, 0].all():
             return
-        needed = np.flatnonzero(used)
-        if len(tiles) > 1 and self._snapshot.store.sizes()[np.unique(ids[needed])].sum() > canvas.frames.batch_bytes:
+        if len(tiles) > 1 and self._snapshot.store.sizes()[np.unique(ids[needed])].sum() > frames.batch_bytes:
             # Too many to hold at once. Tiles whose best frames are close in time share most of theirs.
             best = plan.frames[plan.lists[np.minimum(plan.spans[tiles, 0], len(plan.lists) - 1)]]
             for half in np.array_split(tiles[np.argsort(best, kind="stable")], 2):
                 self._draw(plan, half, image, confidence)
             return
         addresses[:, 0] = 0
-        with canvas.frames.holding(ids[needed]) as addresses[needed, 0]:
-            canvas.draw(plan, tiles, addresses, image, confidence)
-
-
-def _canvas_type(device: str) -> type[CpuCanvas]:
-    if device == "cpu":
-        return CpuCanvas
-    from dare.methods.adaptive.cuda import CudaCanvas
-
-    return CudaCanvas
+        with frames.holding(ids[needed]) as addresses[needed, 0]:
+            draw(used)

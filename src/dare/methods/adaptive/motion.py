@@ -12,7 +12,7 @@ _ROWS_PER_BAND = 32
 _MOST_STEPS = 6
 
 # What `measure` finds in each band.
-SHIFT_U, SHIFT_V, CORRELATION, SHARPNESS_U, SHARPNESS_V, RESULTS = range(6)
+SHIFT_U, SHIFT_V, CORRELATION, RESULTS = range(4)
 
 
 @step
@@ -37,11 +37,10 @@ def _correlation(before: Array, after: Array, box: Array, du: int, dv: int) -> f
 
 
 @step
-def _peak(left: float, middle: float, right: float) -> tuple[float, float]:
-    """The place of a Gaussian's peak through three values, and how sharply it falls."""
+def _peak(left: float, middle: float, right: float) -> float:
+    """The place of the peak of a Gaussian through three values."""
     a, b, c = math.log(max(left, 1e-3)), math.log(max(middle, 1e-3)), math.log(max(right, 1e-3))
-    sharpness = max(2 * b - a - c, 1e-9)
-    return (c - a) / (2 * sharpness), sharpness
+    return (c - a) / (2 * max(2 * b - a - c, 1e-9))
 
 
 @kernel
@@ -70,9 +69,8 @@ def measure(before: Array, after: Array, boxes: Array, tracked: Array, limit_px:
             up, down = _correlation(before, after, box, u, v - 1), _correlation(before, after, box, u, v + 1)
             higher = max(max(left, right), max(up, down))
             if higher <= best:
-                across, result[SHARPNESS_U] = _peak(left, best, right)
-                along, result[SHARPNESS_V] = _peak(up, best, down)
-                result[SHIFT_U], result[SHIFT_V], result[CORRELATION] = u + across, v + along, best
+                result[SHIFT_U], result[SHIFT_V] = u + _peak(left, best, right), v + _peak(up, best, down)
+                result[CORRELATION] = best
                 break
             best = higher
             if higher in (left, right):

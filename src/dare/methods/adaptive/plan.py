@@ -12,7 +12,8 @@ from dare.kernels.threads import claim, jobs
 from dare.kernels.vectors import Pose, Vector, dot, length, minus, point_at, pose_of, vector
 from dare.methods.adaptive import chain
 from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.describe import MAX_SHIFT_MM, describe
+from dare.methods.adaptive.blend import TILE_PX
+from dare.methods.adaptive.describe import describe
 from dare.store.snapshot import Snapshot
 
 
@@ -21,7 +22,6 @@ class Plan:
     """Tiles are numbered plane by plane, then row by row. lists[spans[t, 0]:spans[t, 1]] are tile t's entries."""
 
     shape: Shape
-    tile_px: int
     spans: Array
     lists: Array
     entries: Array
@@ -31,20 +31,20 @@ class Plan:
 
 class Planner:
     def __init__(self, snapshot: Snapshot, links: chain.Chain, tissue: Array) -> None:
-        self._tables = (snapshot.segment_of, links.layouts, links.rows, links.sieve, tissue)
+        self._tables = (snapshot.segment_of, links.layouts, links.rows, links.pass_lengths, links.sieve, tissue)
 
-    def plan(self, planes: Floats, shape: Shape, tile_px: int, options: tuple[float, ...]) -> Plan:
-        tiles = len(planes) * -(-shape[0] // tile_px) * -(-shape[1] // tile_px)
+    def plan(self, planes: Floats, shape: Shape, options: tuple[float, ...]) -> Plan:
+        tiles = len(planes) * -(-shape[0] // TILE_PX) * -(-shape[1] // TILE_PX)
         spans = np.empty((tiles, 2), np.int32)
         entry_room, list_room = 2048 + 256 * len(planes), 65536 + 16 * tiles
         while True:
             entries, frames = np.empty((entry_room, field.FIELDS), np.float32), np.empty(entry_room, np.int32)
             lists, taken = np.empty(list_room, np.int32), np.zeros((2, 1), np.int64)
             made = (spans, lists, entries, frames, taken)
-            threads.run(_plan, planes, *shape, tile_px, options, *self._tables, *made, most_threads=len(planes))
+            threads.run(_plan, planes, *shape, options, *self._tables, *made, most_threads=len(planes))
             (entry_count,), (list_count,) = taken.tolist()
             if entry_count <= entry_room and list_count <= list_room:
-                return Plan(shape, tile_px, spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
+                return Plan(shape, spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
             entry_room, list_room = max(entry_room, entry_count), max(list_room, list_count)
 
 
@@ -53,7 +53,7 @@ def _sift(plane: Pose, rows: int, columns: int, sieve: Array, radius_mm: float, 
     """List the frames whose slab and whose bounding sphere meet the image."""
     half_across, half_down = (columns - 1) / 2, (rows - 1) / 2
     centre = point_at(plane, half_across, half_down)
-    size_mm = half_across * length(plane[1]) + half_down * length(plane[2]) + MAX_SHIFT_MM
+    size_mm = half_across * length(plane[1]) + half_down * length(plane[2])
     count = 0
     for index in range(len(sieve)):
         row = sieve[index]
@@ -83,28 +83,27 @@ def _sort(order: Array, count: int, costs: Array) -> None:
 
 
 @step
-def _narrow(first: Array, last: Array, value: Vector, low: float, high: float, tile_px: int) -> None:
+def _narrow(first: Array, last: Array, value: Vector, low: float, high: float) -> None:
     """In each row of tiles, narrow a range of columns to those where an affine value can lie in low..high."""
     per_value = 1 / math.copysign(max(abs(value[1]), 1e-12), value[1])
-    lowest, highest = value[0] + min(0.0, value[2] * (tile_px - 1)), value[0] + max(0.0, value[2] * (tile_px - 1))
+    lowest, highest = value[0] + min(0.0, value[2] * (TILE_PX - 1)), value[0] + max(0.0, value[2] * (TILE_PX - 1))
     a, b = (low - highest) * per_value, (high - lowest) * per_value
-    start, stop, per_band = min(a, b) - 0.01, max(a, b) + 0.01, -value[2] * tile_px * per_value
+    start, stop, per_band = min(a, b) - 0.01, max(a, b) + 0.01, -value[2] * TILE_PX * per_value
     for band in range(len(first)):
         first[band] = max(first[band], start + band * per_band)
         last[band] = min(last[band], stop + band * per_band)
 
 
 @step
-def _touch(entry: Array, columns: int, tile_px: int, first: Array, last: Array, touched: Array) -> bool:
+def _touch(entry: Array, columns: int, first: Array, last: Array, touched: Array) -> bool:
     """For each row of tiles, the first tile that the entry can touch and one past the last."""
     for band in range(len(first)):
         first[band], last[band] = 0, columns - 1
-    _narrow(first, last, _doubles(entry, field.DISTANCE), -entry[field.REACH], entry[field.REACH], tile_px)
-    slack_u = 0.5 + entry[field.FOLLOWS] * MAX_SHIFT_MM / (entry[field.FEATHER_U] * field.FEATHER_MM)
-    slack_v = 0.5 + entry[field.FOLLOWS] * MAX_SHIFT_MM / (entry[field.FEATHER_V] * field.FEATHER_MM)
-    _narrow(first, last, _doubles(entry, field.U), entry[field.LEFT] - slack_u, entry[field.RIGHT] + slack_u, tile_px)
-    _narrow(first, last, _doubles(entry, field.V), entry[field.TOP] - slack_v, entry[field.BOTTOM] + slack_v, tile_px)
-    any_tile, per_px = False, 1 / tile_px
+    _narrow(first, last, _doubles(entry, field.DISTANCE), -entry[field.REACH], entry[field.REACH])
+    slack_u, slack_v = 0.5 + entry[field.MOST_SHIFT_U], 0.5 + entry[field.MOST_SHIFT_V]
+    _narrow(first, last, _doubles(entry, field.U), entry[field.LEFT] - slack_u, entry[field.RIGHT] + slack_u)
+    _narrow(first, last, _doubles(entry, field.V), entry[field.TOP] - slack_v, entry[field.BOTTOM] + slack_v)
+    any_tile, per_px = False, 1 / TILE_PX
     for band in range(len(first)):
         some = first[band] <= last[band]
         touched[band, 0] = int(first[band] * per_px) if some else 0
@@ -124,11 +123,11 @@ def _plan(
     planes: Array,
     rows: int,
     columns: int,
-    tile_px: int,
     options: tuple[float, ...],
     segment_of: Array,
     layouts: Array,
     chain_rows: Array,
+    pass_lengths: Array,
     sieve: Array,
     tissue: Array,
     spans: Array,
@@ -138,7 +137,7 @@ def _plan(
     taken: Array,
 ) -> None:
     """Plan each plane into room claimed from `entries` and `lists`. If that runs out, `taken` says how much is needed."""
-    down, across = -(-rows // tile_px), -(-columns // tile_px)
+    down, across = -(-rows // TILE_PX), -(-columns // TILE_PX)
     near = np.empty(len(sieve), np.int32)
     first, last = np.empty(down), np.empty(down)
     for job in jobs(tickets, len(planes)):
@@ -150,9 +149,19 @@ def _plan(
         for place in range(sifted):
             index = near[place]
             costs[count] = describe(
-                drafts[count], plane, rows, columns, index, segment_of, layouts, chain_rows, tissue, options
+                drafts[count],
+                plane,
+                rows,
+                columns,
+                index,
+                segment_of,
+                layouts,
+                chain_rows,
+                pass_lengths,
+                tissue,
+                options,
             )
-            if costs[count] < math.inf and _touch(drafts[count], columns, tile_px, first, last, touched[count]):
+            if costs[count] < math.inf and _touch(drafts[count], columns, first, last, touched[count]):
                 near[count], order[count] = index, count
                 count += 1
         _sort(order, count, costs)

@@ -1,65 +1,62 @@
 """Estimating, from a sweep itself, how much of the probe's tracked movement its pictures do not show.
 
-Between nearby frames the tracker reports an in-plane step, and the picture moves by some share of it. What is missing
-at every depth is tracker jitter, or the whole limb giving way. What is missing only near the surface is tissue that
-follows the probe. A rigid phantom with good tracking misses nothing, and comes out uncorrected.
+Between nearby frames the tracker reports an in-plane step, and the picture is seen to move by some share of it.
 """
 
 import numpy as np
 
 from dare.arrays import Array
-from dare.methods.adaptive import chain, describe, motion
+from dare.methods.adaptive import chain, motion
+from dare.methods.adaptive.fit import fit
+from dare.methods.adaptive.yielding import DRAG_RANGE_MM, PRESS_RANGE_PER_DEPTH
 from dare.store.snapshot import Snapshot
 
 BANDS = 5
-_DEPTHS = (np.arange(BANDS) + 0.5) / BANDS
-_MOST_PAIRS = 128
-"""Per segment, spread evenly over it: opening a long exam reads no more frames than this many pairs."""
-_FEWEST_PAIRS = 12
+_MOST_PAIRS = 256
+"""Spread evenly over the exam, so that opening a long one reads few of its frames."""
 _APART_MM = 0.4
 """Frames this far apart show a measurable step and still share their speckle."""
+_TREND_MM = 2.0
 _SEARCH_MM = 2.0
 _LEAST_CORRELATION = 0.25
-_LEAST_SHARE = 0.15
-"""A smaller missing share is within what the measurement itself can cause."""
-_LEAST_STEP_PX = 0.3
-
-Pairs = dict[int, Array | None]
-"""By a pair's later frame: (tracked, seen) x band x (sideways, downwards) in mm, NaN where nothing could be seen."""
 
 
 class TissueEstimate:
-    """`table[segment, axis]` holds describe.JITTER, JITTER_RANGE_MM, SURFACE and FADE."""
+    """`table[axis]` holds the numbers of `yielding`. One exam is one patient and one tracker, so it has one table."""
 
     def __init__(self, snapshot: Snapshot, links: chain.Chain, earlier: "TissueEstimate | None") -> None:
-        self.table: Array = np.zeros((len(snapshot.segments), 2, 4))
-        self._count: int = len(snapshot)
-        self._pairs: Pairs = earlier._pairs if earlier else {}
-        if earlier:
-            self.table[: len(earlier.table)] = earlier.table
-        for _, first_new, stop in snapshot.runs(earlier._count if earlier else 0):
-            segment = snapshot.segment_of[first_new]
-            start = int(np.searchsorted(snapshot.segment_of, segment))
-            keys = start + np.flatnonzero(links.rows[start:stop, chain.IS_KEY])
-            # Strides are powers of two, so a growing pass keeps reusing the pairs it has measured.
-            chosen = keys[:: 1 << ((len(keys) - 1) // _MOST_PAIRS).bit_length()].tolist()
-            known = self._pairs
-            self._pairs = {at: known[at] if at in known else _measure(snapshot, links, start, at) for at in chosen}
-            if self._pairs.keys() != known.keys():
-                self.table[segment] = _fit([pair for pair in self._pairs.values() if pair is not None])
+        keys = np.flatnonzero(links.rows[:, chain.IS_KEY])
+        # Strides are powers of two, so a growing exam keeps reusing the pairs that it has measured.
+        chosen = keys[:: 1 << (max(len(keys) - 1, 0) // _MOST_PAIRS).bit_length()].tolist()
+        known = earlier._pairs if earlier else {}
+        self._pairs: dict[int, Array | None] = {
+            later: known[later] if later in known else _measure(snapshot, links, later) for later in chosen
+        }
+        if earlier and self._pairs.keys() == known.keys():
+            self.table: Array = earlier.table
+        else:
+            self.table = fit([pair for pair in self._pairs.values() if pair is not None])
 
 
-def _measure(snapshot: Snapshot, links: chain.Chain, start: int, later: int) -> Array | None:
-    rows, earlier, travel_mm = links.rows, later, 0.0
-    while travel_mm < _APART_MM and rows[earlier, chain.PREVIOUS] >= start:
-        travel_mm += max(rows[earlier, chain.TRAVEL], rows[earlier, chain.PREVIOUS_GAP] / 2)
-        earlier = int(rows[earlier, chain.PREVIOUS])
+def _back(rows: Array, index: int, wanted_mm: float) -> tuple[int, float]:
+    """The key frame that lies some way back along the chain, as far as that goes, and how far it is."""
+    travel_mm = 0.0
+    while travel_mm < wanted_mm and rows[index, chain.PREVIOUS] >= 0:
+        travel_mm += max(rows[index, chain.TRAVEL], rows[index, chain.PREVIOUS_GAP] / 2)
+        index = int(rows[index, chain.PREVIOUS])
+    return index, travel_mm
+
+
+def _measure(snapshot: Snapshot, links: chain.Chain, later: int) -> Array | None:
+    """Compare a frame with one shortly before it, in the form that `fit` takes."""
+    rows = links.rows
+    earlier, travel_mm = _back(rows, later, _APART_MM)
     pixel_mm = rows[later, chain.PIXEL_U : chain.PIXEL_V + 1]
     layout, segment = links.layouts[snapshot.segment_of[later]], snapshot.segment(later)
     top, bottom, left, right = layout[: chain.RIGHT + 1].astype(int).tolist()
     limit_px = min(int(_SEARCH_MM / pixel_mm.min()) + 1, min(bottom - top, right - left) // 8)
     margin = limit_px + 2
-    if earlier == later or limit_px < 4:
+    if not 0 < travel_mm < chain.MAX_REACH_MM / 2 or snapshot.segment(earlier) is not segment or limit_px < 4:
         return None
 
     # The edge of a mask moves with the probe, so each box keeps clear of it.
@@ -72,12 +69,21 @@ def _measure(snapshot: Snapshot, links: chain.Chain, start: int, later: int) -> 
     )
     boxes = boxes[:: int(layout[chain.BEAM_SIGN])].copy()
     centres = np.column_stack([boxes[:, 2:].mean(axis=1), boxes[:, :2].mean(axis=1), np.zeros(BANDS), np.ones(BANDS)])
-    offsets = centres @ snapshot.image_to_world[earlier, :3].T - rows[later, chain.ORIGIN : chain.ORIGIN + 3]
-    tracked = offsets @ rows[later, : chain.NORMAL].reshape(2, 3).T - centres[:, :2]
+
+    def step_px(start: int, end: int) -> Array:
+        """How far the boxes' contents should move from one frame to another, by the tracker."""
+        offsets = centres @ snapshot.image_to_world[start, :3].T - rows[end, chain.ORIGIN : chain.ORIGIN + 3]
+        steps: Array = offsets @ rows[end, : chain.NORMAL].reshape(2, 3).T - centres[:, :2]
+        return steps
+
+    before = _back(rows, earlier, 1e-9)[0]
+    tracked, trend = step_px(earlier, later), step_px(_back(rows, before, _TREND_MM)[0], before)
     found = np.zeros((BANDS, motion.RESULTS))
     motion.measure(snapshot.frame(earlier), snapshot.frame(later), boxes, tracked, limit_px, found)
-    usable = (found[:, [motion.CORRELATION]] > _LEAST_CORRELATION) & (np.abs(tracked) > _LEAST_STEP_PX)
-    pair: Array = np.array([tracked, np.where(usable, found[:, :2], np.nan)]) * pixel_mm
+    seen = np.where(found[:, [motion.CORRELATION]] > _LEAST_CORRELATION, found[:, :2], np.nan)
+    depth = np.abs(centres[:, [1, 1]] - layout[chain.FACE_V]) / (bottom - top + 1)
+    ranges_mm = np.tile([DRAG_RANGE_MM, PRESS_RANGE_PER_DEPTH * (bottom - top + 1) * pixel_mm[1]], (BANDS, 1))
+    pair: Array = np.array([tracked * pixel_mm, seen * pixel_mm, trend * pixel_mm, np.minimum(depth, 1), ranges_mm])
     return pair
 
 
@@ -88,49 +94,3 @@ def _clear_columns(mask: Array | None, top: int, bottom: int, left: int, right: 
         runs = np.flatnonzero(clear[1:] != clear[:-1]).reshape(-1, 2)
         left, right = runs[np.argmax(runs[:, 1] - runs[:, 0])] - (0, 1) if len(runs) else (0, 0)
     return left + margin, right - margin
-
-
-def _fit(pairs: list[Array]) -> Array:
-    estimate = np.zeros((2, 4))
-    if len(pairs) >= _FEWEST_PAIRS:
-        for axis, (tracked, seen) in enumerate(np.array(pairs).transpose(3, 1, 2, 0)):
-            estimate[axis] = _fit_axis(tracked, seen)
-    return estimate
-
-
-def _missing_share(tracked: Array, seen: Array) -> tuple[float, float]:
-    """The typical share of a tracked step that the picture does not show, and its standard error."""
-    known = ~np.isnan(seen)
-    if known.sum() < _FEWEST_PAIRS:
-        return 0.0, np.inf
-    shares, weights = 1 - seen[known] / tracked[known], np.minimum(np.abs(tracked[known]), 0.5)
-    order = np.argsort(shares)
-    below = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
-    low, median, high = np.interp([0.25, 0.5, 0.75], below, shares[order])
-    return float(median), float(np.hypot((high - low) * np.linalg.norm(weights) / weights.sum(), 0.02))
-
-
-def _fit_axis(tracked: Array, seen: Array) -> Array:
-    """Fit share = jitter + (1 - jitter) surface (1 - depth) (1 - fade depth) to the bands that could be measured."""
-    estimate = np.zeros(4)
-    shares, errors = np.array([_missing_share(*band) for band in zip(tracked, seen, strict=True)]).T
-    known = np.isfinite(errors)
-    if not known.any():
-        return estimate
-    shares, errors, depths = np.clip(shares[known], 0, 1), errors[known], _DEPTHS[known]
-    weights = errors**-2
-    jitter, error = np.average(shares, weights=weights), weights.sum() ** -0.5
-    misfit = np.sum(weights * (shares - jitter) ** 2)
-    for fade in (0.0, 0.5, 1.0) if len(shares) > 2 else ():
-        design = np.column_stack([np.ones(len(depths)), (1 - depths) * (1 - fade * depths)]) / errors[:, None]
-        (deep, extra), *_ = np.linalg.lstsq(design, shares / errors)
-        deep_error, extra_error = np.sqrt(np.diag(np.linalg.inv(design.T @ design)))
-        left_over = np.sum((design @ (deep, extra) - shares / errors) ** 2)
-        if left_over < misfit and extra > max(3 * extra_error, _LEAST_SHARE * (1 - deep)):
-            jitter, error, misfit = deep, deep_error, left_over
-            estimate[[describe.SURFACE, describe.FADE]] = min(1, extra / max(1 - deep, extra)), fade
-    if jitter > max(3 * error, _LEAST_SHARE):
-        missing_mm = np.nanquantile(np.abs(tracked - seen)[known][len(depths) // 2 :], 0.9)
-        estimate[describe.JITTER] = min(jitter, 1)
-        estimate[describe.JITTER_RANGE_MM] = min(2.5 * missing_mm, describe.MAX_JITTER_RANGE_MM)
-    return estimate

@@ -1,0 +1,38 @@
+"""Kernels that are written once and run on either device.
+
+A grid kernel is a step `function(block, thread, *arguments)` over blocks of 256 threads. `block` is a plain number and
+`thread` has lanes: 16 at a time on a CPU core, one in each GPU thread.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from dare.arrays import Array
+from dare.kernels.compile import kernel
+from dare.kernels.lanes import WIDTH, lane_numbers, single
+from dare.kernels.threads import jobs
+
+THREADS = 256
+BLOCKS_PER_JOB = 8
+"""Neighbouring blocks write to the same cache lines, so one core takes several."""
+
+GridKernel = Callable[..., None]
+
+
+@cache
+def for_cpu(function: GridKernel, width: int = WIDTH) -> Callable[..., None]:
+    """A kernel for `threads.run`. With a width of 1 it runs thread by thread, as a GPU does."""
+
+    def run(tickets: Array, blocks: int, arguments: tuple[Any, ...]) -> None:
+        for job in jobs(tickets, -(-blocks // BLOCKS_PER_JOB)):
+            for block in range(job * BLOCKS_PER_JOB, min((job + 1) * BLOCKS_PER_JOB, blocks)):
+                for first in range(0, THREADS, width):
+                    if width == 1:
+                        function(block, single(first), *arguments)
+                    else:
+                        function(block, lane_numbers() + first, *arguments)
+
+    # Numba files compiled code under these names.
+    run.__module__, run.__qualname__ = function.__module__, f"{function.__name__}_{width}"
+    return kernel(run)

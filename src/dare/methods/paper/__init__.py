@@ -1,0 +1,1 @@
+"""Method `dare`: the paper, exactly. docs/methods.md explains it."""

@@ -1,0 +1,245 @@
+"""Building the voxel index: for each voxel, where its samples lie in one flat array.
+
+Each voxel collects its own samples from the few frames that cross its brick. Nothing is sorted or locked, and a voxel's
+samples come out in frame order on any device.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dare.arrays import Array
+from dare.errors import DareError
+from dare.kernels.access import gather, item, scatter, store_run, word_at
+from dare.kernels.compile import kernel, step
+from dare.kernels.device import Device
+from dare.kernels.grid import THREADS
+from dare.kernels.lanes import Lanes, any_lane, floor, larger, smaller, to_float, to_int, where
+from dare.methods.paper.lattice import (
+    BRICK,
+    BRICK_VOXELS,
+    FRACTION_BITS,
+    MAX_COUNT,
+    MAX_VOXEL,
+    brick_key,
+    brick_of,
+    coordinate_in_brick,
+    fixed_point,
+    in_voxels,
+)
+from dare.store.snapshot import Snapshot
+from dare.sweep import picture_bounds
+
+ADVICE = "Check that the poses are in mm. Use a larger voxel_mm, or method adaptive, which needs no voxels."
+
+# A frame's int32 row: the voxel of its first pixel, its pixels' fixed-point coordinates, and its picture.
+HOME, FIXED = 0, 3
+TOP, BOTTOM, LEFT, RIGHT, COLUMNS, WHOLE_FIELDS = range(12, 18)
+# Its float32 row has five numbers for each of these: the value at the centre of HOME, its change per voxel along each
+# axis, and the most that it differs within a voxel.
+U, V, DISTANCE, REAL_FIELDS = 0, 5, 10, 15
+SPREAD = 4
+
+
+@dataclass(frozen=True)
+class Part:
+    """The index of frames `start` to `stop`. Voxel v of brick b has samples[starts[b * 4096 + v] : the next start]."""
+
+    start: int
+    stop: int
+    keys: Array
+    """The occupied bricks, sorted. On the host."""
+    bounds: Array
+    """The lowest voxel of any brick, and one past the highest."""
+    starts: Array
+    samples: Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.starts.nbytes + self.samples.nbytes
+
+
+class Footprints:
+    """Where some frames lie among the voxels. It needs their poses only."""
+
+    def __init__(self, snapshot: Snapshot, start: int, stop: int, voxel_mm: float) -> None:
+        coordinates = in_voxels(snapshot.image_to_world[start:stop], voxel_mm)
+        self.whole = np.empty((stop - start, WHOLE_FIELDS), np.int32)
+        for segment, first, end in snapshot.runs(start):
+            self.whole[first - start : end - start, TOP:] = (
+                *picture_bounds(segment.shape, segment.mask),
+                segment.shape[1],
+            )
+        corners = np.ones((stop - start, 3, 4))
+        corners[:, 1], corners[:, 2] = (
+            self.whole[:, [LEFT, RIGHT, LEFT, RIGHT]],
+            self.whole[:, [TOP, TOP, BOTTOM, BOTTOM]],
+        )
+        corners = coordinates @ corners
+        if np.abs(corners).max() >= MAX_VOXEL:
+            raise DareError(
+                f"Frames lie {np.abs(corners).max() * voxel_mm:,.0f} mm from the origin: too far.\n{ADVICE}"
+            )
+        self.boxes = (np.stack([corners.min(axis=2) - 0.01, corners.max(axis=2) + 0.01], axis=1) // BRICK).astype(
+            np.int64
+        )
+
+        home = np.floor(coordinates[:, :, 0])
+        self.whole[:, :FIXED], self.whole[:, FIXED:TOP] = home, fixed_point(coordinates).reshape(-1, 9)
+        area = np.cross(coordinates[:, :, 1], coordinates[:, :, 2])
+        normal = area / np.linalg.norm(area, axis=1, keepdims=True)
+        measures = np.linalg.inv(np.dstack([coordinates[:, :, 1:], normal]))
+        at_home = measures @ (home + 0.5 - coordinates[:, :, 0])[:, :, None]
+        spreads = 0.501 * np.abs(measures).sum(axis=2, keepdims=True) + 0.004
+        self.real = np.dstack([at_home, measures, spreads]).reshape(-1, REAL_FIELDS).astype(np.float32)
+
+        self.pixels = np.prod(self.whole[:, [BOTTOM, RIGHT]] - self.whole[:, [TOP, LEFT]] + 1.0, axis=1)
+        self.voxels_crossed = self.pixels * np.abs(area).sum(axis=1)
+        extents = np.sort(self.boxes[:, 1] - self.boxes[:, 0] + 1.0, axis=1)
+        self.most_pairs = float(np.sum(extents[:, 1] * extents[:, 2] * np.minimum(extents[:, 0], 4)))
+
+    def pairs(self) -> tuple[Array, Array]:
+        """The key and the frame of each crossing of a brick by a frame, in frame order."""
+        keys, frames = np.empty(int(self.most_pairs), np.int64), np.empty(int(self.most_pairs), np.int32)
+        count = _list_pairs(self.whole, self.real, self.boxes, keys, frames)
+        return keys[:count], frames[:count]
+
+
+def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, device: Device, pixels: Array) -> Part:
+    """`pixels` holds the frames' addresses on the device."""
+    xp, footprints = device.xp, Footprints(snapshot, start, stop, voxel_mm)
+    extent = " x ".join(f"{size:,.0f}" for size in np.ptp(footprints.boxes, axis=(0, 1)) * BRICK * voxel_mm)
+    what = f"Method dare, with voxels of {voxel_mm:g} mm over {extent} mm,"
+    device.require(max(32 * footprints.most_pairs, 4 * BRICK * footprints.voxels_crossed.max()), what, ADVICE)
+    keys, frames = map(xp.asarray, footprints.pairs())
+    order = xp.argsort(keys, kind="stable")
+    keys, frames = keys[order], frames[order]
+    firsts = xp.flatnonzero(xp.diff(keys, prepend=-1, append=-1)).astype(np.int32)
+    keys = device.to_host(keys[firsts[:-1]])
+    corners = (BRICK * brick_of(keys)).astype(np.int32)
+    voxels = len(keys) * BRICK_VOXELS
+    device.require(4 * voxels, what, ADVICE)
+    if voxels >= 2**31:
+        raise DareError(f"{what} would index over 2 billion voxels.\n{ADVICE}")
+
+    masks: list[Array] = []
+    addresses = np.zeros((stop - start, 2), np.int64)
+    addresses[:, 0] = pixels
+    for segment, first, end in snapshot.runs(start):
+        if first < stop and segment.mask is not None:
+            masks.append(xp.asarray(np.pad(segment.mask.ravel().view(np.uint8), (0, 8))))
+            addresses[first - start : end - start, 1] = device.address(masks[-1])
+    tables = [xp.asarray(table) for table in (corners, firsts, frames, footprints.whole, footprints.real, addresses)]
+
+    starts = xp.zeros(voxels + 1, np.int32)
+    device.run(collect, voxels // THREADS, 0, *tables, starts, starts)
+    xp.cumsum(starts, dtype=np.int32, out=starts)
+    device.require(4 * int(starts[-1]), what, ADVICE)
+    samples = xp.empty(int(starts[-1]), np.int32)
+    device.run(collect, voxels // THREADS, 1, *tables, starts, samples)
+    return Part(start, stop, keys, np.array([corners.min(axis=0), corners.max(axis=0) + BRICK]), starts, samples)
+
+
+@step
+def _measured(real: Array, at: int, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    return x * item(real, at + 1) + y * item(real, at + 2) + z * item(real, at + 3) + item(real, at)
+
+
+@kernel
+def _list_pairs(whole: Array, real: Array, boxes: Array, keys: Array, frames: Array) -> int:
+    count, brick = 0, np.empty(3, np.int64)
+    for frame in range(len(whole)):
+        ints, row, low, high = whole[frame], real[frame], boxes[frame, 0], boxes[frame, 1]
+        c = 0  # The axis nearest the normal: each column of bricks along it holds at most four that are crossed.
+        for axis in (1, 2):
+            c = axis if abs(row[DISTANCE + 1 + axis]) > abs(row[DISTANCE + 1 + c]) else c
+        a, b, per_brick = (c + 1) % 3, (c + 2) % 3, 1 / (BRICK * row[DISTANCE + 1 + c])
+        for column in range((high[a] - low[a] + 1) * (high[b] - low[b] + 1)):
+            brick[a], brick[b] = low[a] + column % (high[a] - low[a] + 1), low[b] + column // (high[a] - low[a] + 1)
+            brick[c] = low[c]
+            middle = low[c] - _at_brick(ints, row, DISTANCE, brick) * per_brick
+            spread = BRICK * row[DISTANCE + SPREAD] * abs(per_brick)
+            for layer in range(max(low[c], math.ceil(middle - spread)), min(high[c], math.floor(middle + spread)) + 1):
+                brick[c] = layer
+                u, v = _at_brick(ints, row, U, brick), _at_brick(ints, row, V, brick)
+                within_u = max(ints[LEFT] - u, u - ints[RIGHT]) <= BRICK * row[U + SPREAD]
+                if within_u and max(ints[TOP] - v, v - ints[BOTTOM]) <= BRICK * row[V + SPREAD]:
+                    keys[count], frames[count] = brick_key(brick[0], brick[1], brick[2]), frame
+                    count += 1
+    return count
+
+
+@step
+def _at_brick(ints: Array, row: Array, at: int, brick: Array) -> float:
+    middle = (BRICK - 1) / 2
+    x, y, z = BRICK * brick[0] - ints[HOME], BRICK * brick[1] - ints[HOME + 1], BRICK * brick[2] - ints[HOME + 2]
+    value: float = _measured(row, at, x + middle, y + middle, z + middle)
+    return value
+
+
+@step
+def _fixed(whole: Array, at: int, u: Lanes, v: Lanes, voxel: Lanes) -> Lanes:
+    """A pixel's fixed-point coordinate on one axis, counted from a voxel's low face."""
+    return u * item(whole, at + 1) + v * item(whole, at + 2) + item(whole, at) - (voxel << FRACTION_BITS)
+
+
+@step
+def collect(
+    block: int,
+    thread: Lanes,
+    filling: int,
+    corners: Array,
+    firsts: Array,
+    frames: Array,
+    whole: Array,
+    real: Array,
+    addresses: Array,
+    starts: Array,
+    samples: Array,
+) -> None:
+    """A grid kernel with a thread for each voxel. It counts the voxel's samples, or with `filling` writes them."""
+    brick, voxel = block // (BRICK_VOXELS // THREADS), thread + block * THREADS
+    x = coordinate_in_brick(voxel, 0) + item(corners, 3 * brick)
+    y = coordinate_in_brick(voxel, 1) + item(corners, 3 * brick + 1)
+    z = coordinate_in_brick(voxel, 2) + item(corners, 3 * brick + 2)
+    cursor = gather(starts, voxel, filling != 0)
+    for pair in range(item(firsts, brick), item(firsts, brick + 1)):
+        frame = item(frames, pair)
+        ints, at = frame * WHOLE_FIELDS, frame * REAL_FIELDS
+        dx, dy = to_float(x - item(whole, ints + HOME)), to_float(y - item(whole, ints + HOME + 1))
+        dz = to_float(z - item(whole, ints + HOME + 2))
+        crossed = abs(_measured(real, at + DISTANCE, dx, dy, dz)) <= item(real, at + DISTANCE + SPREAD)
+        if not any_lane(crossed):
+            continue
+        # Only the few pixels under the voxel can lie in it.
+        u, v = _measured(real, at + U, dx, dy, dz), _measured(real, at + V, dx, dy, dz)
+        left = larger(0 - to_int(floor(item(real, at + U + SPREAD) - u)), item(whole, ints + LEFT))
+        right = smaller(to_int(floor(u + item(real, at + U + SPREAD))), item(whole, ints + RIGHT))
+        row = larger(0 - to_int(floor(item(real, at + V + SPREAD) - v)), item(whole, ints + TOP))
+        bottom = smaller(to_int(floor(v + item(real, at + V + SPREAD))), item(whole, ints + BOTTOM))
+        column, merged, pending = left, voxel * 0, crossed & (left <= right) & (row <= bottom)
+        while any_lane(pending):
+            pixel = row * item(whole, ints + COLUMNS) + column
+            greys, unmasked = voxel * 0, voxel * 0 + 0x01010101
+            if filling != 0:
+                greys = word_at(item(addresses, 2 * frame), pixel, pending)
+            if item(addresses, 2 * frame + 1) != 0:
+                unmasked = word_at(item(addresses, 2 * frame + 1), pixel, pending)
+            fx, fy = _fixed(whole, ints + FIXED, column, row, x), _fixed(whole, ints + FIXED + 3, column, row, y)
+            fz = _fixed(whole, ints + FIXED + 6, column, row, z)
+            for byte in range(4):
+                inside = pending & (column <= right) & (((fx | fy | fz) >> FRACTION_BITS) == 0)
+                inside = inside & (((unmasked >> (8 * byte)) & 255) != 0)
+                merged = where(inside, merged + ((greys >> (8 * byte)) & 255) + (1 << 12), merged)
+                column, fx = column + 1, fx + item(whole, ints + FIXED + 1)
+                fy, fz = fy + item(whole, ints + FIXED + 4), fz + item(whole, ints + FIXED + 7)
+            row, column = where(column > right, row + 1, row), where(column > right, left, column)
+            pending = pending & (row <= bottom)
+            done = ((merged >> 12) > MAX_COUNT - 4) | ((merged != 0) & (row > bottom))
+            if any_lane(done):
+                if filling != 0:
+                    scatter(samples, cursor, merged | (frame << 16), done)
+                cursor, merged = where(done, cursor + 1, cursor), where(done, 0, merged)
+    if filling == 0:
+        store_run(starts, voxel + 1, cursor)

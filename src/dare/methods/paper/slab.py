@@ -1,0 +1,280 @@
+"""Reslicing the index: sum each voxel near the plane once, then box-filter those sums.
+
+The world's axes are renamed a, b, c, with c nearest the plane's normal. The slab of voxels near the plane is held as
+layers over columns (a, b), each column shifted along c by `shear_a[a] + shear_b[b]` to follow the plane. It has two
+channels: the weighted sum of grey levels, and the sum of weights.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dare.arrays import Array
+from dare.geometry import Plane
+from dare.kernels.access import gather, item, load_run, load_same, scatter, store_run
+from dare.kernels.compile import step
+from dare.kernels.device import Device
+from dare.kernels.lanes import Lanes, any_lane, exp, floor, larger, smaller, sqrt, to_float, to_int, where
+from dare.methods.paper.index import Part
+from dare.methods.paper.lattice import (
+    BRICK,
+    BRICK_VOXELS,
+    FRACTION_BITS,
+    brick_key,
+    fixed_point,
+    in_voxels,
+    place_in_brick,
+)
+
+# The int32 table. Lengths are voxels; FIXED has the pixels' fixed-point a, b and c; the two shears follow SHEARS.
+COLUMNS_A, COLUMNS_B, LAYERS, RADIUS, AXIS_A, AXIS_B, AXIS_C, ROWS, COLUMNS, FIXED = range(10)
+SHEARS = FIXED + 9
+# The float32 table. The plane's c over a column is MIDDLE + a SLOPE_A + b SLOPE_B; PIXEL has the pixels' a, b and c.
+MIDDLE, SLOPE_A, SLOPE_B, HALF_THICKNESS, DECAY, PER_FULL_WEIGHT, PIXEL = range(7)
+
+
+class Slab:
+    """The voxels that one plane's pixels can draw on, within `bounds`."""
+
+    def __init__(self, plane: Plane, voxel_mm: float, radius: int, bounds: Array) -> None:
+        self._shape, self._radius = plane.shape, radius
+        coordinates = in_voxels(plane.image_to_world, voxel_mm)
+        (_, ux, vx), (_, uy, vy), (_, uz, vz) = rows = coordinates.tolist()
+        normal = [uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx]
+        c = max(range(3), key=lambda axis: abs(normal[axis]))
+        self._axes = a, b, c = (*(axis for axis in range(3) if axis != c), c)
+        self._pixel_area = math.hypot(*normal)
+
+        self._origin, self._size = [0, 0, 0], [0, 0]
+        for place, axis in enumerate((a, b)):
+            first, across, down = (
+                rows[axis][0],
+                rows[axis][1] * (plane.shape[1] - 1),
+                rows[axis][2] * (plane.shape[0] - 1),
+            )
+            low = max(first + min(across, 0) + min(down, 0) - 1, bounds[0, axis] - radius) - radius
+            high = min(first + max(across, 0) + max(down, 0) + 1, bounds[1, axis] + radius) + radius
+            self._origin[place] = int(low // BRICK) * BRICK
+            self._size[place] = max(0, int(high // BRICK + 1) * BRICK - self._origin[place])
+        slopes = self._slopes = -normal[a] / normal[c], -normal[b] / normal[c]
+        middle = (
+            rows[c][0]
+            - 0.5
+            + sum(s * (o + 0.5 - rows[x][0]) for s, o, x in zip(slopes, self._origin, (a, b), strict=False))
+        )
+        self._origin[2] = int(middle // BRICK) * BRICK
+        self._middle = middle - self._origin[2]
+        self._half = (radius + 0.5) * (1 + abs(slopes[0]) + abs(slopes[1])) + 0.02
+        self._layers = 2 * int(self._half + 1) + 1
+        self._coordinates = coordinates[[a, b, c]]
+        self._coordinates[:, 0] -= self._origin
+        reach = self._half + abs(slopes[0]) * self._size[0] + abs(slopes[1]) * self._size[1] + BRICK
+        self.is_empty = 0 in self._size or not bounds[0, c] - reach < self._origin[2] < bounds[1, c] + reach
+
+    def render(
+        self, device: Device, parts: Sequence[Part], weights: Array, decay: float, scale: float
+    ) -> tuple[Array, Array]:
+        """`weights` has each frame's weight divided by `scale`. A voxel's weight also falls by exp(-decay distance)."""
+        xp, (size_a, size_b), (rows, columns) = device.xp, self._size, self._shape
+        what, advice = "A plane this large, at this voxel_mm and radius_mm,", "Check that its pose is in mm."
+        cells = 2 * self._layers * size_a * size_b
+        device.require(8 * cells if cells < 2**31 else math.inf, what, advice)
+        shear_a = np.rint(self._middle + self._slopes[0] * np.arange(size_a)).astype(np.int32) - self._layers // 2
+        shear_b = np.rint(self._slopes[1] * np.arange(size_b)).astype(np.int32)
+        head = [size_a, size_b, self._layers, self._radius, *self._axes, rows, columns]
+        whole = np.concatenate([head, fixed_point(self._coordinates).ravel(), shear_a, shear_b], dtype=np.int32)
+        # Confidence is full where the cube holds as much weight as one well-aligned frame gives it.
+        per_full_weight = scale / max(1.0, (2 * self._radius + 1) ** 2 / self._pixel_area)
+        real = np.array(
+            [self._middle, *self._slopes, self._half, decay, per_full_weight, *self._coordinates.flat], np.float32
+        )
+
+        sums, blocks = xp.empty(cells, np.float32), size_a * size_b // BRICK**2
+        lowest, keys = self._bricks(shear_a, shear_b)
+        for number, part in enumerate(parts):
+            found = np.minimum(np.searchsorted(part.keys, keys), len(part.keys) - 1)
+            slots = np.where(part.keys[found] == keys, found, -1).astype(np.int32)
+            stages = int(number > 0), int(number == len(parts) - 1 and decay == 0)
+            index = (lowest, slots, keys.shape[2], part.starts, part.samples, weights[part.start : part.stop])
+            device.run(sum_voxels, blocks, *stages, whole, real, *index, sums)
+        image, confidence = xp.empty(self._shape, np.uint8), xp.empty(self._shape, np.float32)
+        tiles = -(-rows // BRICK) * -(-columns // BRICK)
+        if decay == 0:
+            boxed = xp.empty(cells // self._layers * (self._layers - 2 * self._radius), np.float32)
+            device.run(box_along_b, blocks, whole, sums, boxed)
+            device.run(box_pixels, tiles, whole, real, boxed, image, confidence)
+        else:
+            device.run(weigh_pixels, tiles, whole, real, sums, image, confidence)
+        return image, confidence
+
+    def _bricks(self, shear_a: Array, shear_b: Array) -> tuple[Array, Array]:
+        """For each column of bricks, the lowest that the slab meets, and the keys from that one up."""
+        lowest = (shear_b.reshape(-1, BRICK).min(axis=1)[:, None] + shear_a.reshape(-1, BRICK).min(axis=1)) // BRICK
+        depth = int(self._layers + BRICK * (abs(self._slopes[0]) + abs(self._slopes[1])) + 1) // BRICK + 2
+        along = (
+            np.arange(lowest.shape[1])[:, None],
+            np.arange(len(lowest))[:, None, None],
+            lowest[:, :, None] + np.arange(depth),
+        )
+        world = {
+            axis: steps + origin // BRICK for axis, steps, origin in zip(self._axes, along, self._origin, strict=True)
+        }
+        return lowest, brick_key(world[0], world[1], world[2])
+
+
+@step
+def _tile(block: int, thread: Lanes, width: int) -> tuple[Lanes, Lanes]:
+    """The place of a thread, when blocks are 16 x 16 tiles of something `width` wide."""
+    across = (width + BRICK - 1) // BRICK
+    return (thread & 15) + block % across * BRICK, (thread >> 4) + block // across * BRICK
+
+
+@step
+def sum_voxels(
+    block: int,
+    thread: Lanes,
+    adding: int,
+    boxing: int,
+    whole: Array,
+    real: Array,
+    lowest: Array,
+    slots: Array,
+    depth: int,
+    starts: Array,
+    samples: Array,
+    weights: Array,
+    sums: Array,
+) -> None:
+    """Equation 2 over each voxel of a column. With `boxing`, layer k then becomes the sum of layers k to k + 2 radius."""
+    size_a, layers = item(whole, COLUMNS_A), item(whole, LAYERS)
+    area = size_a * item(whole, COLUMNS_B)
+    a, b = _tile(block, thread, size_a)
+    base = load_run(whole, a + SHEARS) + load_same(whole, b + SHEARS + size_a)
+    middle = to_float(a) * item(real, SLOPE_A) + to_float(b) * item(real, SLOPE_B) + item(real, MIDDLE)
+    in_brick = place_in_brick(a, item(whole, AXIS_A)) | place_in_brick(b, item(whole, AXIS_B))
+    for layer in range(layers):
+        c, cell = base + layer, b * size_a + a + 2 * layer * area
+        grey, weight = middle * 0.0, middle * 0.0
+        if adding != 0:
+            grey, weight = load_run(sums, cell), load_run(sums, cell + area)
+        wanted = abs(to_float(c) - middle) <= item(real, HALF_THICKNESS)
+        if any_lane(wanted):
+            slot = gather(slots, (c >> 4) + (block * depth - item(lowest, block)), wanted)
+            wanted = wanted & (slot >= 0)
+            voxel = slot * BRICK_VOXELS + (in_brick | place_in_brick(c, item(whole, AXIS_C)))
+            cursor, stop = gather(starts, voxel, wanted), gather(starts, voxel + 1, wanted)
+            while any_lane(cursor < stop):
+                sample = gather(samples, cursor, cursor < stop)
+                frame_weight = gather(weights, sample >> 16, cursor < stop)
+                grey = grey + frame_weight * to_float(sample & 4095)
+                weight = weight + frame_weight * to_float((sample >> 12) & 15)
+                cursor = cursor + 1
+        store_run(sums, cell, grey)
+        store_run(sums, cell + area, weight)
+    for channel in range(boxing * 2 * (layers - 2 * item(whole, RADIUS))):
+        cell, summed = b * size_a + a + channel * area, middle * 0.0
+        for offset in range(2 * item(whole, RADIUS) + 1):
+            summed = summed + load_run(sums, cell + 2 * offset * area)
+        store_run(sums, cell, summed)
+
+
+@step
+def box_along_b(block: int, thread: Lanes, whole: Array, sums: Array, boxed: Array) -> None:
+    """Neighbours beyond the slab are clamped into it: only sums that no pixel reads have any."""
+    size_a, size_b, radius = item(whole, COLUMNS_A), item(whole, COLUMNS_B), item(whole, RADIUS)
+    area, layers = size_a * size_b, item(whole, LAYERS) - 2 * radius
+    a, b = _tile(block, thread, size_a)
+    shear = load_same(whole, b + SHEARS + size_a)
+    for layer in range(layers):
+        grey, weight = to_float(a * 0), to_float(a * 0)
+        for offset in range(-radius, radius + 1):
+            other = smaller(larger(b + offset, 0), size_b - 1)
+            other_layer = smaller(larger(shear - load_same(whole, other + SHEARS + size_a) + layer, 0), layers - 1)
+            cell = other_layer * (2 * area) + other * size_a + a
+            grey, weight = grey + load_run(sums, cell), weight + load_run(sums, cell + area)
+        store_run(boxed, b * size_a + a + 2 * layer * area, grey)
+        store_run(boxed, b * size_a + a + (2 * layer + 1) * area, weight)
+
+
+@step
+def _pixel_voxel(whole: Array, real: Array, axis: int, column: Lanes, row: Lanes) -> tuple[Lanes, Lanes]:
+    """A pixel's voxel on one axis, and its offset from that voxel's centre. Floats come near; fixed point decides."""
+    at, fixed_at = PIXEL + 3 * axis, FIXED + 3 * axis
+    near = to_float(column) * item(real, at + 1) + to_float(row) * item(real, at + 2) + item(real, at)
+    guess = to_int(floor(smaller(larger(near, -1e8), 1e8)))
+    fixed = column * item(whole, fixed_at + 1) + row * item(whole, fixed_at + 2) + item(whole, fixed_at)
+    voxel = guess + ((fixed - (guess << FRACTION_BITS)) >> FRACTION_BITS)
+    return voxel, near - to_float(voxel) - 0.5
+
+
+@step
+def _in_slab(whole: Array, column: Lanes, row: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    radius = item(whole, RADIUS)
+    inside = (
+        (a >= radius) & (a < item(whole, COLUMNS_A) - radius) & (b >= radius) & (b < item(whole, COLUMNS_B) - radius)
+    )
+    return inside & (column < item(whole, COLUMNS)) & (row < item(whole, ROWS))
+
+
+@step
+def _cell(whole: Array, a: Lanes, b: Lanes, c: Lanes, layers: int, wanted: Lanes) -> Lanes:
+    """Where a voxel's first channel lies. `c` comes with `shear_b` already taken off."""
+    layer = smaller(larger(c - gather(whole, a + SHEARS, wanted), 0), layers - 1)
+    return (layer * (2 * item(whole, COLUMNS_B)) + b) * item(whole, COLUMNS_A) + a
+
+
+@step
+def _finish(
+    whole: Array, real: Array, column: Lanes, row: Lanes, grey: Lanes, weight: Lanes, image: Array, confidence: Array
+) -> None:
+    pixel, covered = row * item(whole, COLUMNS) + column, weight > 0.0
+    level = to_int(where(covered, smaller(grey / weight + 0.5, 255.0), 0.0))
+    sure = where(covered, smaller(larger(weight * item(real, PER_FULL_WEIGHT), 1e-30), 1.0), 0.0)
+    if any_lane((column >= item(whole, COLUMNS)) | (row >= item(whole, ROWS))):
+        inside = (column < item(whole, COLUMNS)) & (row < item(whole, ROWS))
+        scatter(image, pixel, level, inside)
+        scatter(confidence, pixel, sure, inside)
+    else:
+        store_run(image, pixel, level)
+        store_run(confidence, pixel, sure)
+
+
+@step
+def box_pixels(
+    block: int, thread: Lanes, whole: Array, real: Array, boxed: Array, image: Array, confidence: Array
+) -> None:
+    """The last axis of the box filter, for each pixel's own voxel only."""
+    column, row = _tile(block, thread, item(whole, COLUMNS))
+    a, b = _pixel_voxel(whole, real, 0, column, row)[0], _pixel_voxel(whole, real, 1, column, row)[0]
+    radius, size_a, wanted = item(whole, RADIUS), item(whole, COLUMNS_A), _in_slab(whole, column, row, a, b)
+    c = _pixel_voxel(whole, real, 2, column, row)[0] - gather(whole, b + SHEARS + size_a, wanted) - radius
+    grey, weight = to_float(a * 0), to_float(a * 0)
+    for offset in range(-radius, radius + 1):
+        cell = _cell(whole, a + offset, b, c, item(whole, LAYERS) - 2 * radius, wanted)
+        grey = grey + gather(boxed, cell, wanted)
+        weight = weight + gather(boxed, cell + size_a * item(whole, COLUMNS_B), wanted)
+    _finish(whole, real, column, row, grey, weight, image, confidence)
+
+
+@step
+def weigh_pixels(
+    block: int, thread: Lanes, whole: Array, real: Array, sums: Array, image: Array, confidence: Array
+) -> None:
+    """With a distance weight the cube does not separate into axes, so each pixel visits all of it."""
+    column, row = _tile(block, thread, item(whole, COLUMNS))
+    a, off_a = _pixel_voxel(whole, real, 0, column, row)
+    b, off_b = _pixel_voxel(whole, real, 1, column, row)
+    c, off_c = _pixel_voxel(whole, real, 2, column, row)
+    radius, size_a, wanted = item(whole, RADIUS), item(whole, COLUMNS_A), _in_slab(whole, column, row, a, b)
+    grey, weight = to_float(a * 0), to_float(a * 0)
+    for db in range(-radius, radius + 1):
+        sheared = c - gather(whole, b + db + SHEARS + size_a, wanted)
+        for da in range(-radius, radius + 1):
+            for dc in range(-radius, radius + 1):
+                cell = _cell(whole, a + da, b + db, sheared + dc, item(whole, LAYERS), wanted)
+                x, y, z = off_a - to_float(da), off_b - to_float(db), off_c - to_float(dc)
+                nearness = exp(larger(-sqrt(x * x + y * y + z * z) * item(real, DECAY), -40.0))
+                grey = grey + nearness * gather(sums, cell, wanted)
+                weight = weight + nearness * gather(sums, cell + size_a * item(whole, COLUMNS_B), wanted)
+    _finish(whole, real, column, row, grey, weight, image, confidence)

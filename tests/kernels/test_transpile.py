@@ -1,0 +1,49 @@
+"""Every grid kernel compiles for a GPU, with the arguments that its method gives it. This needs no GPU."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dare
+from dare.kernels.device import Device
+from tests.conftest import require
+from tests.scenes import freehand
+
+
+@pytest.mark.parametrize(("method", "kernels"), [("adaptive", 1), ("dare", 5)])
+def test_kernels_compile_with_nvrtc_and_stay_in_single_precision(method, kernels, monkeypatch):
+    require(find_spec("cupy"), "CuPy is not installed")
+    import cupy
+    from cuda.pathfinder import find_nvidia_header_directory
+    from cupy.cuda import nvrtc
+
+    from dare.kernels.cuda import OPTIONS, kinds_of
+    from dare.kernels.transpile import ENTRY, cuda_source
+
+    headers = Path(cupy.__file__).parent / "_core" / "include"
+    folders = [headers, find_nvidia_header_directory("cudart"), *headers.glob("cupy/_cccl/*")]
+    launched, run = set(), Device.run
+
+    def spy(device, function, blocks, *arguments):
+        launched.add((function, kinds_of(arguments)))
+        run(device, function, blocks, *arguments)
+
+    monkeypatch.setattr(Device, "run", spy)
+    sweep = freehand(np.random.default_rng(0))
+    volume = dare.reconstruct(sweep, method, "cpu")
+    for options in [{}, {"k_distance": 1}] if method == "dare" else [{}]:
+        volume.reslice(sweep.image_to_world[3], **options)
+    assert len(launched) == kernels
+    for function, kinds in launched:
+        program = nvrtc.createProgram(cuda_source(function, kinds), "kernel.cu", [], [])
+        try:
+            nvrtc.compileProgram(
+                program, [*OPTIONS, *(f"-I{folder}" for folder in folders), "-arch=compute_80", "-default-device"]
+            )
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        assembly = nvrtc.getPTX(program).decode()
+        assert ENTRY in assembly
+        assert ".f64" not in assembly
