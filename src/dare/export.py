@@ -17,7 +17,6 @@ from dare.methods.plus.model import PlusModel
 from dare.methods.plus.tiles import frame_corners_mm
 from dare.output import PathLike, new_file
 from dare.store.snapshot import Snapshot
-from dare.sweep import picture_bounds
 from dare.volume import Volume
 
 _DEFAULT_VOXELS = 50e6
@@ -56,7 +55,7 @@ def scalar_volume(
         return ScalarVolume(volume.model.levels, volume.model.grid.voxel_to_world)
 
     stack_to_world, seen_along = _viewpoint(snapshot, frame, beam)
-    corners_mm = frame_corners_mm(snapshot, lambda segment: picture_bounds(segment.shape, segment.mask))
+    corners_mm = frame_corners_mm(snapshot)
     grid = _stack(snapshot, corners_mm @ stack_to_world[:3, :3], voxel_mm)
     voxel_to_world = stack_to_world @ grid.voxel_to_world
     # The layers are not where a probe was held, so tissue is not moved to follow one.

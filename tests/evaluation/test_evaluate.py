@@ -48,7 +48,14 @@ def test_the_summary_follows_from_the_frames(report):
     (test,) = (test for test in figures["tests"] if list(test.values())[:4] == ["dare", "plus", "whole", "ssim"])
     assert test["p"] == pytest.approx(wilcoxon(first, second).pvalue) and test["higher"] == (first > second).sum()
     assert list(figures["methods"]["dare"]["reslice_ms_by_radius"]) == ["0.125", "0.25", "0.5"]
-    assert figures["methods"]["plus"]["options"] == {"voxel_mm": 0.125, "grid": "lattice"}
+    plus, paper = (figures["methods"][name]["settings"] for name in ("plus", "dare"))
+    assert (plus["voxel_mm"], plus["grid"], paper["voxel_mm"]) == (0.125, "lattice", 0.125)
+
+
+def test_a_deep_sweep_gets_coarser_voxels():
+    sweep = slab_sweep([0, 50, 99])
+    deep = dare.Sweep(sweep.frames, np.diag([40, 40, 20, 1]) @ sweep.image_to_world)
+    assert entries(Trial.held_out([deep], [1]), ["dare"])[0].options == {"voxel_mm": 0.25, "radius_mm": 0.25}
 
 
 def test_the_report_stands_alone_and_names_stay_text(report, open_page):
@@ -67,13 +74,14 @@ def test_no_method_can_show_a_held_out_frame():
     sweep = slab_sweep(range(9))
     sweep.frames[:] = 10
     sweep.frames[4] = 250
-    comparison = Comparison(Trial.held_out([sweep], [4]), entries(), timed_poses=1)
+    trial = Trial.held_out([sweep], [4])
+    comparison = Comparison(trial, entries(trial), timed_poses=1)
     assert [comparison.preview(run, 0)[0].max() for run in comparison.runs] == [10] * len(NAMES)
 
 
 def test_a_truth_that_nothing_covers_gives_defined_scores(tmp_path):
     trial = Trial.second_sweep([slab_sweep(range(3))], [slab_sweep([90, 99])])
-    figures = write_report(tmp_path, Comparison(trial, entries(["plus", "tensor"]), timed_poses=1))
+    figures = write_report(tmp_path, Comparison(trial, entries(trial, ["plus", "tensor"]), timed_poses=1))
     assert figures["common_frames"] == 0 and {test["p"] for test in figures["tests"]} == {1}
     assert figures["methods"]["plus"]["whole"]["ncc"]["median"] == 0
     assert "nan" not in (tmp_path / "frames.csv").read_text()
@@ -82,7 +90,8 @@ def test_a_truth_that_nothing_covers_gives_defined_scores(tmp_path):
 def test_only_the_truth_s_picture_is_scored():
     sweep, mask = slab_sweep(range(6)), np.tri(*SHAPE, dtype=bool)
     truth = dare.Sweep(slab_sweep([3]).frames + 1, sweep.image_to_world[3:4], mask=mask)
-    comparison = Comparison(Trial.second_sweep([sweep], [truth]), entries(["adaptive"]), timed_poses=1)
+    trial = Trial.second_sweep([sweep], [truth])
+    comparison = Comparison(trial, entries(trial, ["adaptive"]), timed_poses=1)
     assert comparison.scores[0, 0] == pytest.approx(np.ones((2, 4)), abs=0.02)
 
 

@@ -76,5 +76,5 @@ def test_a_large_sweep_is_in_its_place_across_tiles():
     frames = rng.integers(0, 256, (3, 70, 90), dtype=np.uint8)
     poses = np.tile(np.diag([0.5, 0.5, 1, 1]), (3, 1, 1))
     poses[:, :3, 3] = [(-7, 3, z) for z in (0, 8, 40)]
-    views = dare.reconstruct(dare.Sweep(frames, poses), "tensor").reslice_many(poses)
+    views = dare.reconstruct(dare.Sweep(frames, poses), "tensor", voxel_mm=0.5).reslice_many(poses)
     np.testing.assert_array_equal(views.image, frames)

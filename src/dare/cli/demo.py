@@ -34,7 +34,7 @@ def command(
         simulation = simulate(seed)
         trial = Trial.second_sweep([simulation.sweep], [simulation.truth])
         typer.echo("Reconstructing and reslicing with each method.", err=True)
-        figures = write_report(draft, Comparison(trial, entries(), device=device, timed_poses=20))
+        figures = write_report(draft, Comparison(trial, entries(trial), device=device, timed_poses=20))
         trial.exam.save(draft / "exam.dare", {})
     lines = [
         as_text(figures),

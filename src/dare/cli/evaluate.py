@@ -21,7 +21,9 @@ HoldOut = Annotated[Path | None, typer.Option(help="A list of frames to use as g
 HoldOutEvery = Annotated[
     int | None, typer.Option(min=2, metavar="N", help="Use every Nth frame as ground truth. The default, with N = 10.")
 ]
-VoxelMm = Annotated[float, typer.Option(help="The grid that dare and plus share.")]
+VoxelMm = Annotated[
+    float | None, typer.Option(help="The grid that dare and plus share. Default: 0.125, or more for a large sweep.")
+]
 MethodSettings = Annotated[
     list[str] | None, typer.Option("--set", metavar="METHOD.NAME=VALUE", help="Such as dare.radius_mm=0.25.")
 ]
@@ -62,7 +64,7 @@ def command(
     hold_out: HoldOut = None,
     hold_out_every: HoldOutEvery = None,
     methods: Annotated[str, typer.Option(help="The methods to compare.")] = "adaptive,dare,plus,tensor",
-    voxel_mm: VoxelMm = 0.125,
+    voxel_mm: VoxelMm = None,
     settings: MethodSettings = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -73,8 +75,8 @@ def command(
     from dare.evaluation.report import write_report
     from dare.evaluation.summary import as_text
 
-    compared = entries(method_names(methods), voxel_mm, parse_settings(settings))
     with new_folder(output, overwrite=overwrite) as draft, progress_bars():
         trial = open_trial(inputs, reading, truth, hold_out, hold_out_every)
+        compared = entries(trial, method_names(methods), voxel_mm, parse_settings(settings))
         figures = write_report(draft, Comparison(trial, compared, device=device))
     show(figures, f"{as_text(figures)}\n\nReport: {output / 'report.html'}", as_json)

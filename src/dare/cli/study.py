@@ -28,7 +28,7 @@ def make(
     cases: Annotated[int, typer.Option(help="In part one, which compares the methods.")] = 17,
     radius_cases: Annotated[int, typer.Option(help="In part two, in which clinicians compare two radii.")] = 9,
     seed: Annotated[int | None, typer.Option(min=0, help="Sets the cases and their order. Default: random.")] = None,
-    voxel_mm: shared.VoxelMm = 0.125,
+    voxel_mm: shared.VoxelMm = None,
     settings: shared.MethodSettings = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -40,9 +40,9 @@ def make(
     names = shared.method_names(methods)
     if len(names) != 2 or names[0] == names[1]:
         raise DareError(f"A study compares two different methods, such as adaptive,plus, not {methods!r}.")
-    pair = entries(names, voxel_mm, parse_settings(settings))[:2]
     with new_folder(output, overwrite=overwrite) as draft, progress_bars():
         trial = shared.open_trial(inputs, reading, truth, hold_out, hold_out_every)
+        pair = entries(trial, names, voxel_mm, parse_settings(settings))[:2]
         key = write_study(draft, trial, pair, cases=cases, radius_cases=radius_cases, seed=seed, device=device)
 
     first, second = (len(part["cases"]) for part in key["parts"])

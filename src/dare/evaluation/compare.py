@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
@@ -16,6 +17,9 @@ from dare.evaluation.trial import Trial
 from dare.kernels.threads import thread_count
 from dare.memory import available_bytes
 from dare.methods import METHODS, model_of
+from dare.methods.base import Settings
+from dare.methods.plus.grid import Grid
+from dare.methods.plus.tiles import frame_corners_mm
 from dare.store.exam import Exam
 from dare.store.frames import FrameStore
 from dare.volume import Volume
@@ -24,6 +28,7 @@ METRICS = tuple(field.name for field in fields(Scores))
 REGIONS = ("whole", "common")
 """The truth's whole picture, and the part of it that every method covers."""
 PAPER_VOXEL_MM = 0.125
+_MOST_VOXELS = 1e9
 RADII_MM = (0.125, 0.25, 0.5)
 _COARSER = (2, 4, 6.4)
 LEAST_COMMON = 0.01
@@ -39,18 +44,31 @@ class Entry:
     options: dict[str, Any]
 
     def build(self, exam: Exam, device: str) -> Volume:
-        """Whatever settings the exam was saved with play no part."""
-        exam.settings = {}
-        return Volume(exam, self.method, device if model_of(self.method).RUNS_ON_CUDA else "cpu", **self.options)
+        plain = copy(exam)
+        plain.settings = {}  # Whatever the exam was saved with plays no part.
+        stays_on_cpu = device == "cuda" and not model_of(self.method).RUNS_ON_CUDA
+        return Volume(plain, self.method, "cpu" if stays_on_cpu else device, **self.options)
+
+
+def _shared_voxel_mm(trial: Trial) -> float:
+    """The paper's voxel size, doubled for a sweep that is far larger than the paper's."""
+    corners_mm, voxel_mm = frame_corners_mm(trial.exam.snapshot), PAPER_VOXEL_MM
+    while Grid.around(corners_mm, voxel_mm, on_lattice=True).size > _MOST_VOXELS and voxel_mm < 1:
+        voxel_mm *= 2
+    return voxel_mm
 
 
 def entries(
-    methods: Sequence[str] = tuple(METHODS), voxel_mm: float = PAPER_VOXEL_MM, options: dict[str, Any] | None = None
+    trial: Trial,
+    methods: Sequence[str] = tuple(METHODS),
+    voxel_mm: float | None = None,
+    options: dict[str, Any] | None = None,
 ) -> list[Entry]:
     """The methods as the paper sets them up, `dare` and `plus` on one grid, and then `plus` at coarser voxels.
 
     `options` are named METHOD.OPTION.
     """
+    voxel_mm = _shared_voxel_mm(trial) if voxel_mm is None else voxel_mm
     own: dict[str, dict[str, Any]] = {method: {} for method in methods}
     if "dare" in own:
         own["dare"] = {"voxel_mm": voxel_mm, "radius_mm": voxel_mm}
@@ -77,6 +95,7 @@ class Run:
     """What one method cost, and where its previews are kept."""
 
     entry: Entry
+    settings: Settings
     device: str
     build_s: float
     model_bytes: int
@@ -122,6 +141,7 @@ class Comparison:
         radii_mm = RADII_MM if "radius_mm" in volume.settings.PER_RESLICE else ()
         return Run(
             entry=entry,
+            settings=volume.settings,
             device=volume.device,
             build_s=build_s,
             model_bytes=volume.model.nbytes,

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import platform
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def _sweeps(snapshot: Snapshot) -> list[Figures]:
 def _method(run: Run, scores: Floats) -> Figures:
     return {
         "method": run.entry.method,
-        "options": run.entry.options,
+        "settings": asdict(run.settings),
         "device": run.device,
         **{
             region: {metric: spread(scores[:, r, m]) for m, metric in enumerate(METRICS)}

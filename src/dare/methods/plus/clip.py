@@ -7,12 +7,9 @@ import numpy as np
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
 
-Bounds = tuple[int, int, int, int]
-"""The first and last row, and the first and last column."""
 
-
-def clip_bounds(shape: Shape, clip_px: Sequence[float] | None) -> Bounds:
-    """PLUS keeps the pixel at origin + size too."""
+def clip_bounds(shape: Shape, clip_px: Sequence[float] | None) -> tuple[int, int, int, int]:
+    """The first and last row, and the first and last column. PLUS keeps the pixel at origin + size too."""
     left, top, width, height = map(int, clip_px or (0, 0, 0, 0))
     if width <= 0 or height <= 0:
         return 0, shape[0] - 1, 0, shape[1] - 1

@@ -9,14 +9,13 @@ from dare.arrays import Floats, Mask, Pixels
 from dare.geometry import Plane
 from dare.methods.base import Model
 from dare.methods.plus import reslice
-from dare.methods.plus.clip import Bounds, clip_bounds, clip_mask
+from dare.methods.plus.clip import clip_mask
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.holes import fill_holes
 from dare.methods.plus.paste import SUMS_BYTES, TILE, paste
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling, frame_corners_mm
 from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import picture_bounds
 from dare.view import View
 
 
@@ -56,7 +55,7 @@ class PlusModel(Model[PlusSettings]):
 
 
 def _grid(snapshot: Snapshot, settings: PlusSettings) -> tuple[Grid, Floats]:
-    corners_mm = frame_corners_mm(snapshot, partial(_bounds, settings))
+    corners_mm = frame_corners_mm(snapshot, settings.clip_px)
     return Grid.around(corners_mm, settings.voxel_mm, on_lattice=settings.grid == "lattice"), corners_mm
 
 
@@ -68,12 +67,6 @@ def _in_fixed_point(image_to_voxel: Floats) -> Floats:
 
 def _bytes(grid: Grid) -> int:
     return 2 * grid.size + SUMS_BYTES
-
-
-def _bounds(settings: PlusSettings, segment: Segment) -> Bounds:
-    if settings.clip_px is None:
-        return picture_bounds(segment.shape, segment.mask)
-    return clip_bounds(segment.shape, settings.clip_px)
 
 
 def _pasted(settings: PlusSettings, segment: Segment) -> Mask:

@@ -16,9 +16,10 @@ from dare.arrays import Array, Floats, Mask
 from dare.geometry import to_world, unit
 from dare.kernels.compile import step
 from dare.kernels.threads import run
-from dare.methods.plus.clip import Bounds
+from dare.methods.plus.clip import clip_bounds
 from dare.methods.plus.grid import Grid
 from dare.store.snapshot import Segment, Snapshot
+from dare.sweep import picture_bounds
 
 _GROUP_SIDE = 4
 GROUP_TILES = _GROUP_SIDE**3
@@ -40,11 +41,12 @@ class Visits(NamedTuple):
     """The pixels of a frame that count."""
 
 
-def frame_corners_mm(snapshot: Snapshot, bounds_of: Callable[[Segment], Bounds]) -> Floats:
-    """(N, 4, 3): the corners of the part of each frame that the grid must hold, in order around it."""
+def frame_corners_mm(snapshot: Snapshot, clip_px: tuple[float, ...] | None = None) -> Floats:
+    """(N, 4, 3): the corners of each frame's picture, or of PLUS's clip rectangle, in order around it."""
     corners = np.empty((len(snapshot), 4, 3))
     for segment, start, stop in snapshot.runs():
-        top, bottom, left, right = bounds_of(segment)
+        bounds = picture_bounds(segment.shape, segment.mask) if clip_px is None else clip_bounds(segment.shape, clip_px)
+        top, bottom, left, right = bounds
         pixels = [(left, top), (right, top), (right, bottom), (left, bottom)]
         corners[start:stop] = to_world(snapshot.image_to_world[start:stop], pixels)
     return corners

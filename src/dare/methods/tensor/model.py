@@ -14,7 +14,6 @@ from dare.methods.plus.grid import Grid
 from dare.methods.plus.tiles import GROUP_TILES, Tiling, frame_corners_mm
 from dare.methods.tensor.fit import SUMS, TILE, accumulate, solve, terms
 from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import picture_bounds
 from dare.view import View
 
 _LEAST_WEIGHT = 0.01
@@ -23,7 +22,7 @@ _LEAST_WEIGHT = 0.01
 
 @dataclass(frozen=True, kw_only=True)
 class TensorSettings(Settings):
-    voxel_mm: float = 0.5
+    voxel_mm: float = 0.8
     regularisation: float = 0.01
     """How strongly a tensor is pulled towards its voxel's mean."""
 
@@ -81,7 +80,7 @@ class TensorModel(Model[TensorSettings]):
 
 
 def _grid(snapshot: Snapshot, settings: TensorSettings) -> tuple[Grid, Floats]:
-    corners_mm = frame_corners_mm(snapshot, lambda segment: picture_bounds(segment.shape, segment.mask))
+    corners_mm = frame_corners_mm(snapshot)
     return Grid.around(corners_mm, settings.voxel_mm, on_lattice=True), corners_mm
 
 
