@@ -71,8 +71,9 @@ class Volume:
 
     def add(self, sweep: Sweep, continues: bool = False) -> None:
         """Add a new pass, or with `continues` extend the last."""
-        self.exam.append(_checked_sweep(sweep), continues=continues)
-        self.refresh()
+        with self.exam.all_or_nothing():
+            self.exam.append(_checked_sweep(sweep), continues=continues)
+            self.refresh()
 
     def drop_pass(self, pass_id: int) -> None:
         """Stop using a pass. Passes are numbered from 0 as they are added."""

@@ -112,6 +112,19 @@ class Exam:
                     self._extend(segment, sweep.image_to_world[: len(stored)], times[: len(stored)], stored)
                     self._publish()
 
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block fails, forget the frames that it appended. Those that reached a file stay."""
+        with self._lock:
+            before, continuable = self.snapshot, self._continuable
+            try:
+                yield
+            except BaseException:
+                if not self._writer and self.snapshot is not before:
+                    self._segments, self._continuable = before.segments, continuable
+                    self._restart([column.items[: len(before)] for column in self._columns])
+                raise
+
     def append_all(self, snapshot: Snapshot) -> None:
         """Add the passes of another exam."""
         last_pass = None
