@@ -199,8 +199,10 @@ def test_clip_and_fan_are_those_of_plus(tmp_path, scan):
     fan = 'FanAnglesDeg="-10 45" FanOriginPixel="12 -3" FanRadiusStartPixel="6" FanDepth="22"'
     sweep = dare.read_sweep(scan(), config=files.config(tmp_path / "c.xml", f"{clip} {fan}"))
     y, x = np.indices(mask.shape) - np.array([-3, 12])[:, None, None]
-    inside = (x <= y) & (x >= y * np.tan(np.radians(-10))) & (x * x + y * y >= 36) & (x * x + y * y <= 484)
-    np.testing.assert_array_equal(sweep.mask, mask & inside)
+    sides, radius = np.minimum(y - x, x - y * np.tan(np.radians(-10))), np.hypot(x, y)
+    depth = np.minimum.reduce([sides, radius - 6, 22 - radius])
+    # PLUS draws each edge up to a pixel away from the exact one.
+    assert sweep.mask[mask & (depth > 1)].all() and not sweep.mask[~mask | (depth < -1)].any()
     assert sweep.probe == dare.Probe(face_px=(12, 3), apex_px=(12, -3))
     off = 'ClipRectangleSize="0 0" FanAnglesDeg="0 0" FanRadiusStopPixel="5"'
     assert read_config(files.config(tmp_path / "c.xml", off)).mask(mask.shape) is None

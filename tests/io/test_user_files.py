@@ -4,6 +4,7 @@ import zipfile
 
 import h5py
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 
@@ -150,9 +151,9 @@ def test_far_apart_frames_of_a_long_video_are_the_right_ones(tmp_path):
     np.testing.assert_array_equal(video.select(wanted).read(), video.read()[wanted])
 
 
-@pytest.mark.parametrize("options", [{}, {"movflags": "faststart"}])
-def test_a_truncated_video_is_refused(tmp_path, poses, options):
-    video = screens.write_video(tmp_path / "a.mp4", FRAMES, **options)
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {})])
+def test_a_truncated_video_is_refused(tmp_path, poses, name, options):
+    video = screens.write_video(tmp_path / name, FRAMES, **options)
     video.write_bytes(video.read_bytes()[:-2000])
     assert "truncated" in refusal(video, poses=poses, pixel_mm=0.2)
 
@@ -296,3 +297,36 @@ def test_menus_of_a_video_reach_neither_the_volume_nor_the_saved_exam(tmp_path, 
     view = volume.reslice(TRUTH[6])
     assert view.covered[screen.area].mean() > 0.98 and not view.covered[screen.writing].any()
     assert not volume.snapshot.sweeps()[0].frames[:, screen.writing].any()
+
+
+@pytest.mark.parametrize("form", ["RGB", "YBR_FULL", "MONOCHROME1", "PALETTE COLOR", "RLE"])
+def test_dicom_colour_forms_give_the_same_grey(tmp_path, poses, form):
+    data = pydicom.dcmread(files.dicom(tmp_path / "a.dcm", FRAMES))
+    if form in ("RGB", "RLE", "YBR_FULL"):
+        rest = np.full_like(FRAMES, 128) if form == "YBR_FULL" else FRAMES
+        data.set_pixel_data(np.stack([FRAMES, rest, rest], -1), form.replace("RLE", "RGB"), 8)
+    else:
+        data.set_pixel_data(255 - FRAMES, form, 8)
+        for colour in ("Red", "Green", "Blue"):
+            data.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+            data.add_new(
+                f"{colour}PaletteColorLookupTableData", "OW", (257 * np.arange(256)[::-1]).astype("<u2").tobytes()
+            )
+    if form == "RLE":
+        data.compress(pydicom.uid.RLELossless)
+    data.save_as(tmp_path / "a.dcm")
+    sweep = dare.read_sweep(tmp_path / "a.dcm", poses=poses)
+    np.testing.assert_array_equal(sweep.frames, FRAMES)
+    assert_placed(sweep, PROBE @ files.SCALE)
+
+
+def test_times_in_the_wrong_unit_do_not_silently_lose_the_frames(tmp_path):
+    ticks = np.arange(700)
+    path = files.table(
+        tmp_path / "t.csv",
+        ["time", *POSE_NAMES],
+        np.c_[ticks, files.quaternion_rows(files.probe_at(100 + ticks / 1e3))],
+    )
+    video = screens.write_video(tmp_path / "a.mp4", SMOOTH)
+    assert "--time-unit" in refusal(video, poses=path, calibration=CALIBRATION)
+    assert_placed(dare.read_sweep(video, poses=path, calibration=CALIBRATION, time_unit="ms"))

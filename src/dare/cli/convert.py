@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dare.cli.inputs import Reading, reads_sweeps
+from dare.cli.inputs import Reading, open_sweep, reads_sweeps
 from dare.cli.options import Overwrite
 from dare.cli.terminal import progress_bars
 from dare.errors import DareError
@@ -22,7 +22,6 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a recording as a PLUS sequence that PLUS and 3D Slicer open. An exam gives one file for each pass."""
-    from dare.io import read_sweep
     from dare.io.sequence_writer import check_sequence_name, write_sweep
     from dare.store.exam import Exam, is_exam
 
@@ -32,7 +31,7 @@ def command(
             sweeps = Exam.open(source).snapshot.sweeps()
         else:
             refuse_existing(output, overwrite)
-            sweeps = [read_sweep(source, **reading)]
+            sweeps = [open_sweep(source, reading)]
         if not sweeps:
             raise DareError(f"{source.name} holds no frame.")
         targets = [output] if len(sweeps) == 1 else [_numbered(output, index) for index in range(len(sweeps))]

@@ -9,6 +9,7 @@ from dare.cli.options import option_group
 
 if TYPE_CHECKING:
     from dare.store.exam import Exam
+    from dare.sweep import Sweep
 
 Reading = dict[str, Any]
 """Keyword arguments for `read_sweep`."""
@@ -69,6 +70,18 @@ def readings_for(inputs: list[Path], reading: Reading) -> list[Reading]:
     return [{**reading, "poses": own[index]} if index in own else reading for index in range(len(inputs))]
 
 
+def open_sweep(path: Path, reading: Reading) -> "Sweep":
+    """`read_sweep`, which also tells the user of any frames that were left out."""
+    from dare.io.options import ReadOptions
+    from dare.io.recording import read_recording
+
+    recording = read_recording(path, ReadOptions.checked(reading))
+    if recording.left_out:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in recording.left_out.items())
+        typer.echo(f"{path.name}: of {recording.footage.count:,} frames, left out {reasons}.", err=True)
+    return recording.sweep
+
+
 def open_exam(
     inputs: list[Path], reading: Reading, memory_mb: float | None = None, into: "Exam | None" = None
 ) -> "Exam":
@@ -82,7 +95,5 @@ def open_exam(
         if is_exam(path):
             exam.append_all(Exam.open(path, memory_mb).snapshot)
         else:
-            from dare.io import read_sweep
-
-            exam.append(read_sweep(path, **options))
+            exam.append(open_sweep(path, options))
     return exam

@@ -1,16 +1,23 @@
 """DICOM cines. Only pixels, times and the ultrasound regions are read: no patient field is ever looked at."""
 
+import io
+import os
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pydicom
+from PIL import Image
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import iter_pixels
+from pydicom.pixels.utils import as_pixel_options, iter_pixels
+from pydicom.uid import JPEGBaseline8Bit, MPEGTransferSyntaxes
 
 from dare.arrays import Array, Floats, Mask, Shape
 from dare.errors import DareError
@@ -22,18 +29,12 @@ _FAULTS = (
     *(InvalidDicomError, BytesLengthException, struct.error, zlib.error, StopIteration),
     *(AttributeError, EOFError, LookupError, RuntimeError, TypeError, ValueError),
 )
+_ELEMENT_HEADER_BYTES = 12
 _TWO_DIMENSIONAL, _TISSUE, _CENTIMETRES = 1, 1, 3
 """Codes of RegionSpatialFormat, RegionDataType and PhysicalUnits."""
 
 
-def is_dicom(path: Path) -> bool:
-    with readable(path), path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
 def read_dicom(path: Path) -> Footage:
-    if not is_dicom(path):
-        raise DareError(f"{path.name} is not a DICOM file: it lacks the mark DICM.")
     with readable(path, *_FAULTS), warnings.catch_warnings(action="ignore"):
         if pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID.is_deflated:
             raise DareError(f"{path.name} is deflated as a whole, and cannot be streamed.\nExport it uncompressed.")
@@ -45,10 +46,11 @@ def read_dicom(path: Path) -> Footage:
         _check_data(path, header, count)
         pixel_mm, region = _region(header, shape)
         times_s = _times_s(header, count)
-        dtype = _decoded(path, header, np.arange(1)).dtype
+        dtype = next(_decoded(path, header, np.arange(1))).dtype
 
     def decode(wanted: Array) -> Iterator[Array]:
-        return in_parallel(lambda part: _decoded(path, header, part), pieces(wanted, shape[0] * shape[1]))
+        frames = _decoded(path, header, wanted)
+        return (np.concatenate([next(frames) for _ in part]) for part in pieces(wanted, shape[0] * shape[1]))
 
     return Footage(
         path=path,
@@ -73,26 +75,54 @@ def _check_data(path: Path, header: pydicom.Dataset, count: int) -> None:
         raise DareError(f"{path.name} is truncated: its {count:,} frames need {least:,} bytes, and it holds {size:,}.")
 
 
-def _decoded(path: Path, header: pydicom.Dataset, indices: Array) -> Array:
-    """Some frames in grey, or in RGB."""
-    colours = header.PhotometricInterpretation
+def _decoded(path: Path, header: pydicom.Dataset, wanted: Array) -> Iterator[Array]:
+    """The wanted frames one by one, in grey or RGB."""
     with readable(path, *_FAULTS):
-        try:
-            # Luma is the grey level, so YBR is left as it is.
-            frames = np.stack(list(iter_pixels(path, indices=indices.tolist(), raw=colours.startswith("YBR_FULL"))))
-        except (RuntimeError, NotImplementedError) as error:
-            if "missing dependencies" not in str(error) and not isinstance(error, NotImplementedError):
-                raise
-            raise DareError(
-                f"{path.name} is compressed as {header.file_meta.TransferSyntaxUID.name}, for which no decoder is "
-                "installed.\nTry `pip install python-gdcm`, or export it as JPEG or uncompressed."
-            ) from error
-    if colours.startswith("YBR_FULL"):
-        return frames[..., 0]
+        if header.file_meta.TransferSyntaxUID.is_compressed:
+            frames = in_parallel(partial(_decompressed, path, header), _compressed_frames(path, header, wanted))
+        else:
+            frames = iter_pixels(path, indices=wanted.tolist(), raw=True)
+        for frame in frames:
+            yield _grey_or_rgb(frame, header)[None]
+
+
+def _compressed_frames(path: Path, header: pydicom.Dataset, wanted: Array) -> Iterator[bytes]:
+    """In one pass over the file. Asking pydicom for a frame by number would walk past all that precede it."""
+    with path.open("rb") as file:
+        pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["Rows"])
+        file.seek(_ELEMENT_HEADER_BYTES, os.SEEK_CUR)
+        frames = enumerate(generate_frames(file, number_of_frames=int(header.get("NumberOfFrames") or 1)))
+        for index in wanted.tolist():
+            if (data := next((data for number, data in frames if number == index), None)) is None:
+                raise DareError(f"{path.name} is truncated: it ends before frame {index}.")
+            yield data
+
+
+def _decompressed(path: Path, header: pydicom.Dataset, data: bytes) -> Array:
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax == JPEGBaseline8Bit and header.PhotometricInterpretation != "RGB":
+        with Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
+            if image.size != (header.Columns, header.Rows):
+                raise ValueError("a frame is not of the size that its header gives.")
+            image.draft("L", None)  # Only luma is decoded.
+            return np.asarray(image.convert("L"))
+    if syntax.is_private or syntax in MPEGTransferSyntaxes or not get_decoder(syntax).is_available:
+        raise DareError(
+            f"{path.name} is compressed as {syntax.name}, for which no decoder is installed.\n"
+            "Export it as baseline JPEG or uncompressed. For lossless JPEG, `pip install python-gdcm` adds one."
+        )
+    options = as_pixel_options(header, number_of_frames=1, extended_offsets=None)
+    return get_decoder(syntax).as_array(encapsulate([data]), raw=True, **options)[0]
+
+
+def _grey_or_rgb(frame: Array, header: pydicom.Dataset) -> Array:
+    colours = header.PhotometricInterpretation
+    if colours.startswith("YBR_FULL") and frame.ndim == 3:
+        return frame[..., 0]
     if colours == "PALETTE COLOR":
-        rgb = apply_color_lut(frames, header)
+        rgb = apply_color_lut(frame, header)
         return (rgb >> 8 if rgb.dtype.itemsize == 2 else rgb).astype(np.uint8)
-    return (1 << header.BitsStored) - 1 - frames if colours == "MONOCHROME1" else frames
+    return (1 << header.BitsStored) - 1 - frame if colours == "MONOCHROME1" else frame
 
 
 def _region(header: pydicom.Dataset, shape: Shape) -> tuple[tuple[float, float] | None, Mask | None]:

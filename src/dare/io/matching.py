@@ -12,7 +12,7 @@ from dare.io.footage import Footage
 from dare.io.options import TIMES_S, ReadOptions
 from dare.io.pose_table import SKIP_ADVICE
 from dare.io.poses import Poses
-from dare.io.timing import track_at
+from dare.io.timing import MAX_GAP_S, track_at
 from dare.io.transforms import Link, Track
 
 
@@ -82,6 +82,13 @@ def _by_time(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptio
             f"Pass --time-offset-s, the poses' time less the frames' ({first_s - np.nanmin(times_s):.3f} if both "
             "start together), or check --time-unit."
         )
+    distinct_s = np.unique(poses.timestamps_s)
+    if len(distinct_s) < 2 or np.median(np.diff(distinct_s)) > MAX_GAP_S:
+        raise DareError(
+            f"The {len(poses)} poses of {poses.name} have {len(distinct_s)} distinct times in {last_s - first_s:.3f} s: "
+            f"too few to find the poses of {footage.count} frames between them.\n"
+            "Check --time-unit, and that a spreadsheet has not rounded the times."
+        )
     return Match(_at(poses, wanted_s), times_s, "time")
 
 
@@ -107,7 +114,7 @@ def _rows_by_file(names: list[str], poses: Poses, options: ReadOptions) -> Array
     for row, file in enumerate(poses.files):
         name = PureWindowsPath(file).name
         frame = index_of.get(name, index_of.get(name.lower()))
-        if frame is None and not options.skip_bad:
+        if frame is None and file and not options.skip_bad:
             raise DareError(f"{poses.name} names the image {file!r}, which is not in the folder.\n{SKIP_ADVICE}")
         if frame is not None:
             if rows[frame] >= 0 and not _same_pose(poses, rows[frame], row):
@@ -164,6 +171,8 @@ def _rows_by_number(footage: Footage, numbers: Floats | None, poses: Poses) -> A
     """Each frame's row, if the table's `frame` counts these frames. It may as well count the tracker's own."""
     keys = poses.frame_numbers
     if keys is None or len(np.unique(keys)) != len(keys):
+        return None
+    if numbers is None and keys.min() != 0:  # A table that starts later may count from 0 or from 1.
         return None
     numbers = np.arange(footage.count, dtype=np.float64) if numbers is None else numbers
     rows = _rows_of(numbers, keys)

@@ -107,7 +107,7 @@ def _calibrated(
     if source is None and _is_tracked(links, image, tracking):
         return links
     if source is None and options.pixel_mm is None and options.probe_width_mm is None:
-        source = footage.calibration or file_beside(footage, _CALIBRATION_NAMES)
+        source = file_beside(footage, _CALIBRATION_NAMES) if footage.names else footage.calibration
     if source is None and not (tracking.places_pixels or _pixel_mm(footage, options)):
         return links
     if is_path(source):

@@ -86,7 +86,9 @@ def _frame_faults(chain: Chain, track: Track, judge_product: bool) -> dict[int, 
             kind = "is singular" if abs(value) < 1e-6 else "is a mirror image" if value < 0 else "is not rigid"
             faults.setdefault(index, f"{kind}: {name_of(link)} has the determinant {value:.3g}, and a rotation has 1")
     for index in np.flatnonzero(track.valid).tolist() if judge_product else []:
-        if index not in faults and (fault := pose_fault(track.matrices[index])):
+        if not track.matrices[index, :3, :2].any():
+            faults.setdefault(index, "is singular: its image axes have no length")
+        elif index not in faults and (fault := pose_fault(track.matrices[index])):
             faults[index] = fault
     return faults
 

@@ -12,6 +12,7 @@ from dare.errors import DareError
 from dare.io.fan import Fan
 from dare.io.limits import MAX_SETTINGS_BYTES, read_bytes
 from dare.io.transforms import OK, Link, Track, capitalised, name_of
+from dare.methods.plus.clip import clip_mask
 from dare.output import PathLike
 
 
@@ -24,21 +25,13 @@ class PlusConfig:
     image_frame: str | None
     reference_frame: str | None
     clip_px: tuple[int, int, int, int] | None
-    """The clip rectangle's first column, first row, last column and last row. PLUS includes origin + size."""
+    """The clip rectangle's column, row, width and height."""
     fan: Fan | None
 
     def mask(self, shape: Shape) -> Mask | None:
         """The pixels inside both the clip rectangle and the fan, or None if that is all of them."""
-        mask = np.ones(shape, bool) if self.fan is None else self.fan.mask(shape)
-        if self.clip_px is not None:
-            left, top, right, bottom = self.clip_px
-            rows, columns = np.arange(shape[0])[:, None], np.arange(shape[1])
-            mask &= (rows >= top) & (rows <= bottom) & (columns >= left) & (columns <= right)
-        if not mask.any():
-            raise DareError(
-                f"The clip rectangle and fan of {self.path.name} leave nothing of a {shape[1]} x {shape[0]} image.\n"
-                "Is it the config of this recording?"
-            )
+        fan = self.fan and (*self.fan.angles_deg, *self.fan.apex_px, *self.fan.radii_px)
+        mask = clip_mask(shape, self.clip_px, fan)
         return None if mask.all() else mask
 
 
@@ -102,7 +95,7 @@ def _fixed_transforms(path: Path, root: ElementTree.Element) -> dict[Link, Track
 def _clip(path: Path, volume: ElementTree.Element) -> tuple[int, int, int, int] | None:
     left, top = numbers(path, volume, "ClipRectangleOrigin", 2) or (0, 0)
     width, height = numbers(path, volume, "ClipRectangleSize", 2) or (0, 0)
-    return (int(left), int(top), int(left + width), int(top + height)) if width > 0 and height > 0 else None
+    return (int(left), int(top), int(width), int(height)) if width > 0 and height > 0 else None
 
 
 def _fan(path: Path, volume: ElementTree.Element) -> Fan | None:

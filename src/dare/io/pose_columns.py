@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _UNITS = {
         **{"s": "s sec secs seconds", "ms": "ms msec millis milliseconds", "us": "us μs usec", "ns": "ns nsec"},
     }.items()
 }
+_NOT_POSE = re.compile(r"\b(vel|acc|gyr|force|torque|twist|spacing|size|scale|pixel|err|std|exposure|delta)")
 _NAMES = (
     (r"(image|img|frame)? ?(file ?(name|path)?|path)|image( name)?|img|name", "file"),
     (r"(.* )?(time ?stamps?|time|stamp)|ts?", "time"),
@@ -69,9 +71,11 @@ class Tool:
 def role_of(name: str) -> tuple[str | None, str | None]:
     """A column's role and unit: ("x", "m") for `x_m`, `X [m]` or `pose.position.x (m)`."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name[:200]).replace("°", " deg").lower())
-    unit = next((unit for unit, spellings in _UNITS.items() if words[1:] and words[-1] in spellings), None)
-    if unit:
-        words = words[: -2 if words[-2] == "in" else -1]
+    unit = None
+    while words[1:] and (found := next((unit for unit in _UNITS if words[-1] in _UNITS[unit]), None)):
+        unit, words = unit or found, words[:-1]
+    if _NOT_POSE.search(" ".join(words)):
+        return None, unit
     for pattern, role in _NAMES:
         if match := re.fullmatch(pattern, " ".join(words)):
             return role.format(match.groupdict().get("part", "").replace(" ", "")), unit
@@ -98,6 +102,12 @@ def find_tools(table: Table, given_names: str | None) -> list[Tool]:
             "...), or x, y, z with qw, qx, qy, qz or with rx, ry, rz. Name the columns so in the file, or as in "
             "--pose-columns time_s,x,y,z,qw,qx,qy,qz."
         )
+    for tool, following in pairwise(tools):
+        if tool.has(POSITION) and not tool.pose_roles and following.pose_roles:
+            raise DareError(
+                f"{table.path.name} has two sets of x, y, z before one rotation: {tool.label} and {following.label}.\n"
+                "Say which is the position with --pose-columns, giving the other columns any other names."
+            )
     shared = {role: tool.columns[role] for tool in reversed(tools) for role in _SHARED if role in tool.columns}
     return [Tool(tool.label, shared | tool.columns) for tool in complete]
 

@@ -87,7 +87,8 @@ def _find_tool(table: Table, tools: list[Tool], wanted: str, option: str) -> Too
     """By the number that its label starts with, or by words of its label."""
 
     def words(text: str) -> list[str]:
-        return [word for word in re.findall(r"[a-z]+|\d+", text.lower()) if word != "port"]
+        text = re.sub(r"0x([0-9a-f]+)", lambda port: str(int(port[1], 16)), text.lower())
+        return [word.lstrip("0") for word in re.findall(r"[a-z]+|\d+", text) if word != "port"]
 
     asked = words(wanted)
     found = [tool for tool in tools if words(tool.label)[: len(asked)] == asked]

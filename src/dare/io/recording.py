@@ -173,7 +173,11 @@ def track_frames(
     times_s, joined_by = footage.timestamps_s, None
     for poses in sources:
         match = match_poses(footage, poses, options)
-        transforms, times_s, joined_by = transforms | match.transforms, match.timestamps_s, match.by
+        transforms, times_s, joined_by = (
+            transforms | match.transforms,
+            match.timestamps_s,
+            f"{match.by}, from {poses.name}",
+        )
     if named and options.length_unit:
         transforms = {link: _in_mm(link, track, LENGTHS_MM[options.length_unit]) for link, track in transforms.items()}
     tracking = Tracking(

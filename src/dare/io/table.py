@@ -18,12 +18,16 @@ from dare.io.limits import MAX_FRAMES, MAX_TEXT_BYTES, read_bytes, readable
 from dare.memory import require_memory
 
 _DELIMITERS = "\t;,| "
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+"""Numbers give a detector too little to go on: left free, it takes the minus signs of UTF-8 for Baltic text."""
 _SAMPLE_ROWS = 200
 _TIDY = str.maketrans({"\ufeff": "", "\u200b": "", "\x1a": "", "\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _NUMBER = re.compile(
     r"[-+]?((\d+|\d{1,3}([ '.,]\d{3})+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf(inity)?)", re.IGNORECASE
 )
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_REMARK = re.compile(r"#(?![A-Z/]+[!?0]*$)|%|//|(?i:(total|sum|mean|average):?$)")
+"""Starts a comment or a spreadsheet's last row. #N/A and #VALUE! are faults."""
 _UNIT = re.compile(r"[(\[]?([muμnc]?[ms]|sec|deg|rad|°|-)[)\]]?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -95,7 +99,7 @@ def _value(cell: str, mark: str) -> float:
 def read_text(path: Path, kind: str, limit: int) -> str:
     data = read_bytes(path, kind, limit)
     require_memory(12 * len(data), f"Reading {path.name}", "Split the recording.")
-    text = from_bytes(data).best()
+    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
     if text is None or "\0" in str(text):
         raise DareError(f"{path.name} is not a text file, so it is no {kind}.\nSave a spreadsheet as CSV first.")
     return unicodedata.normalize("NFKC", str(text)).translate(_TIDY)
@@ -166,7 +170,7 @@ def read_table(path: Path, is_known: Callable[[str], object]) -> Table:
 
 
 def _is_data(cells: list[str], header: list[str] | None) -> bool:
-    return cells != header and not cells[0].startswith(("#", "%", "//")) and any(map(is_number, cells))
+    return cells != header and not _REMARK.match(cells[0]) and any(map(is_number, cells))
 
 
 def _find_header(rows: list[Row], first_full: int, is_known: Callable[[str], object]) -> tuple[list[str] | None, int]:

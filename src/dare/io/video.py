@@ -62,17 +62,19 @@ def read_video(path: Path) -> Footage:
 
 def _index(path: Path, container: InputContainer, stream: VideoStream) -> tuple[Floats, Array | None]:
     """Each frame's time, without decoding, and its stamp in the file if frames can be found by that."""
-    stamps, packets, first_key = [], 0, None
+    stamps, packets, started, end = [], 0, False, 0
     for packet in container.demux(stream):
-        if packet.size and packet.is_corrupt:
+        if not packet.size:
+            continue
+        if packet.is_corrupt:
             raise DareError(f"{path.name} is damaged or truncated at frame {packets}.\nCopy or export it again.")
-        packets += bool(packet.size)
-        if first_key is None and packet.is_keyframe:
-            first_key = packet.pts or 0
-        if packet.size and first_key is not None and not packet.is_discard:
+        packets, started = packets + 1, started or packet.is_keyframe
+        end = max(end, (packet.pts or packet.dts or 0) + (packet.duration or 1))
+        if started and not packet.is_discard:
             stamps.append(packet.pts)
     indexed = container.format.name.startswith(("mov", "matroska"))
-    if indexed and packets < stream.frames:
+    # Fewer frames than the header counts is no fault if the video was trimmed, or the grabber dropped some.
+    if packets < stream.frames and end < ((stream.duration or 0) if indexed else stream.frames - 1):
         raise DareError(f"{path.name} is truncated: it holds {packets} of its {stream.frames} frames.")
     if not stamps:
         raise DareError(f"{path.name} holds no frame that can be decoded.")
