@@ -98,6 +98,15 @@ def test_an_image_is_judged_by_the_statuses_of_its_own_chain(receive, lost):
     assert counts.without_pose == 5 - len(frames)
 
 
+@pytest.mark.parametrize("name", ["Image_Reference", "Image", "UltrasoundImage", "US_1"])
+@pytest.mark.parametrize("tool", ["Probe", "L14"])
+def test_statuses_count_whatever_the_image_and_the_probe_are_called(receive, name, tool):
+    statuses = [
+        {f"{tool}ToTrackerTransformStatus": ok, "StylusToTrackerTransformStatus": "MISSING"} for ok in ("MISSING", "OK")
+    ]
+    assert_placed(receive([posed_frame(n, name=name, metadata=statuses[n]) for n in range(2)])[0], [1])
+
+
 @pytest.mark.parametrize("pose_first", [False, True])
 @pytest.mark.parametrize("sign", ["absent", "identity", "status"])
 def test_an_image_is_judged_by_the_transform_that_comes_with_it(receive, sign, pose_first):

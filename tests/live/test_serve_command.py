@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 import dare
@@ -119,3 +120,14 @@ def test_an_exam_larger_than_its_allowance_gives_the_same_images(tmp_path, monke
             assert expected.any()
             assert np.array_equal(of_paged.message().image, expected)
             assert paged.snapshot.store.nbytes <= allowance
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on a running process")
+def test_previews_go_on_when_the_disk_is_full(scanner, tmp_path):
+    options = "--live", scanner.address, "--port", 0, "--mask", "none"
+    with dare_process("serve", tmp_path / "a.dare", *options) as process, Peer.to(ready_address(process)) as client:
+        psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (10_000, 10_000))
+        scanner.play(*map(posed_frame, range(9)))
+        assert any("Cannot write" in line for line in process.stderr)
+        client.send(transform(probe_at(3)))
+        shown(client, frame_at(3))

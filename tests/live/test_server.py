@@ -150,9 +150,10 @@ def test_a_bad_message_costs_only_itself_and_one_line_of_log(connect, volume, ca
     [
         (transform(probe_at(1))[:70], "cut"),
         (raw("IMAGE", size=1 << 62), "body size"),
+        (raw("TRANSFORM", size=1 << 26), "body size"),
         (b"GET / HTTP/1.1 " * 9, "OpenIGTLink?"),
     ],
-    ids=["cut", "absurd size", "another protocol"],
+    ids=["cut", "absurd size", "absurd for a pose", "another protocol"],
 )
 def test_a_broken_stream_costs_only_that_client(connect, volume, caplog, bad, words):
     good, broken = connect(), connect()

@@ -77,7 +77,7 @@ class Session(logging.Handler):
             time.sleep(_POLL_S)
             if recorder and (passed_s := time.monotonic() - since_s) >= every_s:
                 self._show(_describe(recorder, (recorder.recorded - recorded) / passed_s))
-                since_s, recorded, every_s = since_s + passed_s, recorder.recorded, 1 if sys.stderr.isatty() else 5
+                since_s, recorded, every_s = since_s + passed_s, recorder.recorded, 1 if sys.stderr.isatty() else 2
         self._show("")
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -99,7 +99,7 @@ class Session(logging.Handler):
 
 def _describe(recorder: "Recorder", rate_hz: float) -> str:
     counts = recorder.counts
-    state = "stopped" if recorder.error else f"{rate_hz:.1f} frames/s" if recorder.connected else "not connected"
+    state = f"{rate_hz:.1f} frames/s" if recorder.connected else "stopped" if recorder.wait(0) else "not connected"
     return (
         f"{state}: {recorder.recorded} recorded, {counts.without_pose} without a pose, {counts.unreadable} unreadable"
     )

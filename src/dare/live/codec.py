@@ -10,7 +10,8 @@ from fastcrc import crc64
 from dare.errors import DareError
 
 MAX_BODY_BYTES = 1 << 28
-NAME_BYTES = 20
+MAX_SMALL_BODY_BYTES = 1 << 20
+"""For a message that is read and is no IMAGE."""
 
 _HEADER = struct.Struct(">H12s20sQQQ")  # version, type, device name, time, body size, CRC
 _EXTENSION = struct.Struct(">HHII")  # its own size, metadata index size, metadata size, message id
@@ -76,15 +77,15 @@ def read_message(stream: Stream, wanted: Container[str] | None = None) -> Messag
         return None
     version, raw_kind, raw_name, ticks, size, crc = _HEADER.unpack(_whole(header, _HEADER.size))
     kind, name = text_of(raw_kind), text_of(raw_name)
-    if size > MAX_BODY_BYTES:
+    skipped = wanted is not None and kind not in wanted
+    if size > (limit := MAX_BODY_BYTES if skipped or kind == "IMAGE" else MAX_SMALL_BODY_BYTES):
         raise BadStream(
-            f"a message claims a body size of {size:,} bytes, and the limit is {MAX_BODY_BYTES:,} "
-            "(is this OpenIGTLink?)"
+            f"a message claims a body size of {size:,} bytes, and the limit is {limit:,} (is this OpenIGTLink?)"
         )
     if version not in (1, 2):
         _skip(stream, size)
         raise BadMessage(f"{kind!r} has the unknown header version {version}")
-    if wanted is not None and kind not in wanted:
+    if skipped:
         _skip(stream, size)
         return Message(kind, name, b"", ticks / _TICKS_PER_S, {}, version)
     body = memoryview(_whole(stream.read(size), size))

@@ -22,15 +22,18 @@ class ExamFile(Running):
         self._claim: FileIO | None = None
         if append and overwrite:
             raise DareError("Choose either --append or --overwrite.")
-        if self._existed and overwrite:
+        if append or not self._existed:
+            self._exam = Exam.record(self.path, append=append, memory_mb=memory_mb)
+            return
+        try:
             self._claim = claim(self.path)
-        elif self._existed and not append:
-            claim(self.path).close()
+        except OSError as error:
+            raise DareError(f"Cannot write {path}: {error.strerror}.") from error
+        if not overwrite:
+            self._claim.close()
             raise DareError(
                 f"{path} already exists.\nChoose another name, or pass --append or --overwrite (=True in Python)."
             )
-        else:
-            self._exam = Exam.record(self.path, append=append, memory_mb=memory_mb)
 
     @property
     def exam(self) -> Exam:

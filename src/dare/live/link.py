@@ -188,8 +188,8 @@ class Client(Running):
                 Message("STT_TDATA", "DARE", START_TRACKING), Message("STATUS", "DARE", STATUS_OK, version=2)
             )
             self._talk(connection)
-            if not self._closing.is_set():
-                log.warning("%s: the connection ended%s.", self.address, "; reconnecting" * self._reconnect)
+            if self._reconnect and not self._closing.is_set():
+                log.warning("%s: the connection ended; reconnecting.", self.address)
         finally:
             self.connection = None
             connection.close()

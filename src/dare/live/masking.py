@@ -110,8 +110,8 @@ class Masker:
 
     def _outgrown(self, pixels: Pixels) -> bool:
         changed = self._changes(pixels)
-        inside, outside = (np.count_nonzero(flags) / changed.size for flags in (changed, changed & self._watched))
-        return outside > _NOTABLE_SHARE or inside > 4 * self._liveliness + 5 * _NOTABLE_SHARE
+        anywhere, outside = (np.count_nonzero(flags) / changed.size for flags in (changed, changed & self._watched))
+        return bool(outside > _NOTABLE_SHARE or anywhere > 4 * self._liveliness + 5 * _NOTABLE_SHARE)
 
     @staticmethod
     def _announce(picture: Picture, frame: Frame) -> None:

@@ -12,7 +12,7 @@ from dare.arrays import Floats, Pixels
 from dare.live.codec import BadMessage, Message
 from dare.live.contents import POSE_KINDS, image_of, poses_of
 from dare.live.history import History
-from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, spawn
+from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, log, spawn
 from dare.live.tracking import Arrival, NoPose, Placer, Tracking, statuses_in
 
 PASS_GAP_S = 3.0
@@ -81,6 +81,8 @@ class FrameReceiver(Running):
         self._bytes_in = self._bytes_out = 0
         self._image_name = self._tracking.image_name
         self._waiting: deque[Arrival] = deque()
+        self._settled_s: float
+        self._last_time_s: float
         self._start_afresh()
         self._client = Client(self.address, self._read, reconnect=reconnect)
         self._worker = spawn("frames", self._work)
@@ -135,6 +137,7 @@ class FrameReceiver(Running):
                     self._on_idle()
         except Exception as error:
             self.error = error
+            log.error("No longer receiving from %s: %s", self.address, error)
             self._client.close()
         finally:
             self.ended.set()
@@ -197,5 +200,4 @@ class FrameReceiver(Running):
     def _start_afresh(self) -> None:
         self._history = History()
         self._epoch_s = time.time() - time.monotonic()
-        self._settled_s: float = math.inf
-        self._last_time_s: float = -math.inf
+        self._settled_s, self._last_time_s = math.inf, -math.inf

@@ -81,7 +81,8 @@ class Replay(Running):
         listener = spawn("listen", listen)
         self._playing.add(connection)
         try:
-            self._played |= self._play(connection, left)
+            if self._play(connection, left):
+                self._played = True
             # Closing outright could discard what the client has yet to read.
             connection.end(socket.SHUT_WR)
             left.wait(_FAREWELL_S)

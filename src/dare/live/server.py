@@ -66,7 +66,9 @@ class PreviewServer(Running):
         self._changed = threading.Condition()
         self._newest = fetched = _Hand()
         self._calibration: tuple[Snapshot, Floats] | None = None
+        self._paged_in = 0
         volume.warm_up()
+        self._page_in()
         source = None if pose_source is None else Address.parse(pose_source)
         self._listener = Listener(host, port, self._talk)
         self.address = self._listener.address
@@ -78,13 +80,25 @@ class PreviewServer(Running):
 
     def refresh(self) -> None:
         """Send a new image to each client whose preview the volume's latest change alters."""
-        with self._changed:
-            self._changed.notify_all()
+        self._page_in()
+        self._wake()
 
     def close(self) -> None:
         if self._source:
             self._source.close()
         self._listener.close()
+
+    def _page_in(self) -> None:
+        """While the whole exam fits its memory budget, read new frames before a preview has to wait for them."""
+        snapshot = self.volume.snapshot
+        reads_frames = (self.volume.method, self.volume.device) == ("adaptive", "cpu")
+        if reads_frames and snapshot.store.sizes().sum() <= snapshot.store.batch_bytes:
+            with snapshot.store.holding(snapshot.stored_as[self._paged_in :]):
+                self._paged_in = len(snapshot)
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
     def _move(self, hand: _Hand, pose: SteeringPose) -> None:
         with self._changed:
@@ -99,7 +113,7 @@ class PreviewServer(Running):
                 self._move(own, pose)
         finally:
             own.gone = True
-            self.refresh()
+            self._wake()
             shower.join(_LAST_IMAGE_S)
             connection.end()
             shower.join()

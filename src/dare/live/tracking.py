@@ -1,9 +1,10 @@
 """Where a streamed frame was: by the pose in its IMAGE, or by a chain of transforms at its time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,8 @@ from dare.live.link import log
 from dare.output import PathLike
 
 _ON_THE_PROBE = re.compile("Image|Probe|Transducer")
+_NO_PROBE = re.compile("Stylus|Needle|Pointer|Reference")
+_PROBE_FRAMES = ("Probe", "Transducer")
 _STATUS_KEY = re.compile("(.*?)(?:Transform)?Status")
 _IDENTITY = Track.of(np.eye(4))
 
@@ -34,6 +37,11 @@ class Arrival:
     statuses: Mapping[str, str]
     timestamp_s: float
     arrived_s: float
+
+    @property
+    def placed_in(self) -> str:
+        """The coordinate frame of `embedded`, where the name tells it, as in Image_Reference."""
+        return capitalised(self.name.rpartition("_")[2]) if "_" in self.name else ""
 
 
 class NoPose(DareError):
@@ -110,11 +118,8 @@ class Placer:
             if not is_ok(status := frame.statuses.get(own, "OK")):
                 raise NoPose(f"its status is {status!r}")
         source, image_to_source = self._start_of_chain(frame)
-        placed_in = capitalised(frame.name.rpartition("_")[2])
-        if image_to_source is not None:
-            links = [link for link in history.links if _bears_on(link, placed_in)]
-            if not self._check_embedded(frame, placed_in, history, links, settling, overdue):
-                return None
+        if image_to_source is not None and not self._check_embedded(frame, history, settling, overdue):
+            return None
         if source is None:
             pose = frame.embedded
             self._announce(f"the pose in {frame.name!r}" + self._unused_offset())
@@ -128,25 +133,23 @@ class Placer:
 
     def _start_of_chain(self, frame: Arrival) -> tuple[str | None, Floats | None]:
         """The coordinate frame that transforms must lead on from, if any, and the part of the way already known."""
-        tracking, embedded = self._tracking, frame.embedded
-        placed_in = capitalised(frame.name.rpartition("_")[2]) if "_" in frame.name else ""
+        tracking, embedded, placed_in = self._tracking, frame.embedded, frame.placed_in
         known = {"Reference", "Tracker", *(end for link in tracking.fixed for end in link)}
-        # A plain video source states at most its pixel size.
-        plain = tracking.fixed and placed_in not in known and not embedded[(0, 1, 2, 2, 2), (1, 0, 0, 1, 3)].any()
-        if plain or placed_in == tracking.image_frame or (embedded[:, (0, 1, 3)] == np.eye(4)[:, (0, 1, 3)]).all():
+        (_, bx, _, _), (ay, _, _, _), (az, bz, _, z), _ = embedded.tolist()
+        # A plain video source states at most its pixel size: its image lies square in the plane z = 0.
+        plain = tracking.fixed and placed_in not in known and not any((bx, ay, az, bz, z))
+        if plain or placed_in == tracking.image_frame or np.array_equal(embedded, np.eye(4)):
             return tracking.image_frame, None
         elsewhere = placed_in in known and tracking.reference not in (None, placed_in)
-        return placed_in if elsewhere or placed_in.startswith(("Probe", "Transducer")) else None, embedded
+        return placed_in if elsewhere or placed_in.startswith(_PROBE_FRAMES) else None, embedded
 
-    @staticmethod
-    def _check_embedded(
-        frame: Arrival, placed_in: str, history: History, links: list[Link], settling: bool, overdue: bool
-    ) -> bool:
+    def _check_embedded(self, frame: Arrival, history: History, settling: bool, overdue: bool) -> bool:
         """PlusServer sends an IMAGE whether or not its pose is valid. False if it is too early to tell."""
-        stated = {name: status for name, status in frame.statuses.items() if _bears_on(link_of(name), placed_in)}
-        for name, status in stated.items():
-            if not is_ok(status):
-                raise NoPose(f"{name} has the status {status!r}")
+        statuses = {self._tracking.link_named(name): status for name, status in frame.statuses.items() if link_of(name)}
+        stated, links = (_on_the_way(candidates, frame.placed_in) for candidates in (statuses, history.links))
+        for link in stated:
+            if not is_ok(statuses[link]):
+                raise NoPose(f"{name_of(link)} has the status {statuses[link]!r}")
         if stated:
             return True
         awaited = (history.links[link].paired and not history.reaches(link, frame.timestamp_s) for link in links)
@@ -199,7 +202,7 @@ class Placer:
         # A config often ties Reference to a phantom, so only a way through a tracked link counts.
         reachable = routes_from(links, source)
         for end in [world] if world else ["Reference", "Tracker", *(link[1] for link in streamed)]:
-            if end in reachable and not _ON_THE_PROBE.search(end):
+            if end in reachable and (world or not _ON_THE_PROBE.search(end)):
                 chain = find_chain(links, source, end)
                 if chain.links.keys() & streamed:
                     return chain
@@ -218,9 +221,12 @@ class Placer:
             log.info("Placing frames by %s.", way)
 
 
-def _bears_on(link: Link | None, world: str) -> bool:
-    """Whether a transform can be part of the way from the image to `world`. That of a stylus, say, cannot."""
-    if _ON_THE_PROBE.search(world) and world != "Image":
-        return link is not None and all(_ON_THE_PROBE.search(end) for end in link)
-    on_the_way = {world, "Tracker", "Tracker" if world == "Tracker" else "Reference"}
-    return link is not None and all(end in on_the_way or _ON_THE_PROBE.search(end) for end in link)
+def _on_the_way(links: Collection[Link], world: str) -> list[Link]:
+    """The transforms that can be part of the way from the image to `world`. That of a stylus, say, cannot."""
+    if world.startswith(_PROBE_FRAMES):
+        return [link for link in links if all(map(_ON_THE_PROBE.search, link))]
+    landmarks = {world, "Tracker", "Tracker" if world == "Tracker" else "Reference"}
+    tools = {end for link in links for end in link} - landmarks
+    # Where no tool is called a probe, any may be it.
+    probes = set(filter(_ON_THE_PROBE.search, tools)) or set(filterfalse(_NO_PROBE.search, tools))
+    return [link for link in links if set(link) <= landmarks | probes]

@@ -49,10 +49,14 @@ def read_records(file: FileIO) -> Iterator[Record]:
         raise DareError(f"{file.name} is not a DARE exam, or is truncated.\nMake an exam with `dare reconstruct`.")
     _, version, promised = _HEADER.unpack(header)
     if version != FORMAT_VERSION:
-        raise DareError(f"{file.name} has format version {version}, and this DARE reads {FORMAT_VERSION}. Upgrade DARE.")
+        raise DareError(
+            f"{file.name} has format version {version}, and this DARE reads {FORMAT_VERSION}. Upgrade DARE."
+        )
     size = os.fstat(file.fileno()).st_size
     if size < promised:
-        raise DareError(f"{file.name} is truncated: it should have {promised:,} bytes, and has {size:,}. Copy it again.")
+        raise DareError(
+            f"{file.name} is truncated: it should have {promised:,} bytes, and has {size:,}. Copy it again."
+        )
     offset = _HEADER.size
     while record := _read_record(file, offset, size):
         yield record
