@@ -50,7 +50,7 @@ def test_a_seed_repeats_a_study_and_none_does_not(make):
 
 @pytest.mark.parametrize("role", ["clinical", "non-clinical"])
 def test_a_reader_s_clicks_reach_the_right_method_in_the_tally(make, cli, exams, open_page, tmp_path, role):
-    folder, key = make("study", "--cases", 4, "--radius-cases", 2)
+    folder, key = make("study", "--cases", 4, "--radius-cases", 2, "--seed", len(role))
     volume, truth = dare.load(exams[0], "dare"), dare.load(exams[1]).snapshot
     page = open_page(folder / PAGE)
     page.fill("[name=reader]", "<b>R 1</b>")
@@ -69,9 +69,10 @@ def test_a_reader_s_clicks_reach_the_right_method_in_the_tally(make, cli, exams,
         favourite = volume.reslice(truth.image_to_world[case["frame"]]).image
         (side,) = (side for side in "AB" if np.array_equal(shown[side], favourite))
         page.wait_for_timeout(300)
-        page.click(f"[data-answer={side}]")
-        if index == 1:
+        if index == 2:
             page.reload()
+            assert "Case 3 of 4" in page.inner_text("#place")
+        page.click(f"[data-answer={side}]")
     page.fill("#comment", "Sharper is better")
     with page.expect_download() as download:
         page.click("#save")

@@ -61,7 +61,7 @@ def _pairs(figures: Figures, baseline: str | None) -> list[dict[str, Any]]:
             if is_plus[0]:
                 names = names[::-1]
                 test = test | {"higher": test["lower"], "lower": test["higher"]}
-                test["median_difference"] *= -1
+                test |= {name: -test[name] for name in ("median_difference", "rank_biserial")}
             pairs.setdefault(names, {"first": names[0], "second": names[1]})[f"{test['region']}_{test['metric']}"] = (
                 test
             )

@@ -31,14 +31,16 @@ def spread(values: Floats) -> Figures | None:
 
 def paired_test(first: Floats, second: Floats) -> Figures:
     """Wilcoxon's two-sided signed-rank test on the frames that have both scores."""
-    from scipy.stats import wilcoxon
+    from scipy.stats import rankdata, wilcoxon
 
     gains = (first - second)[~np.isnan(first - second)]
+    ranks = rankdata(np.abs(gains[gains != 0]))
     return {
         "frames": len(gains),
         "higher": int((gains > 0).sum()),
         "lower": int((gains < 0).sum()),
         "median_difference": float(np.median(gains)) if gains.size else 0.0,
+        "rank_biserial": float(np.sign(gains[gains != 0]) @ ranks / ranks.sum()) if gains.any() else 0.0,
         "p": float(wilcoxon(gains).pvalue) if gains.any() else 1.0,
     }
 
