@@ -1,8 +1,10 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import dare
@@ -76,3 +78,15 @@ def test_the_mask_can_be_seen_and_given_back(cli, tmp_path):
     assert "burnt-in text" in outcome.out
     assert (np.asarray(Image.open(tmp_path / "p.png"))[..., :3] == (150, 30, 30)).all(axis=2).mean() > 0.05
     np.testing.assert_array_equal(dare.read_sweep(tmp_path / "a.npz", mask=tmp_path / "m.png").mask, screen.area)
+
+
+@pytest.mark.parametrize("shift_mm", [0, 6])
+def test_passes_that_put_structures_in_different_places_are_reported(cli, tmp_path, shift_mm):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(160, 160)), 4)
+    frames = np.tile(np.clip(128 + 600 * blobs, 0, 255).astype(np.uint8), (COUNT, 1, 1))
+    poses = straight_sweep([0.9] * 11)
+    np.savez(tmp_path / "a.npz", frames=frames, poses=poses)
+    poses[:, 0, 3] += shift_mm
+    np.savez(tmp_path / "b.npz", frames=frames, poses=poses)
+    text = cli("info", tmp_path / "a.npz", tmp_path / "b.npz").out
+    assert re.findall(r"Pass 1 shows structures (\S+) mm", text) == (["6.0"] if shift_mm else [])

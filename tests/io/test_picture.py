@@ -84,3 +84,16 @@ def test_the_user_can_turn_the_mask_off_or_give_one(tmp_path):
         np.testing.assert_allclose(read(given).probe.apex_px, (200, -10), atol=1)
     with pytest.raises(dare.DareError, match="must agree"):
         read(fan()[1:])
+
+
+def test_with_the_probe_in_the_air_everything_but_the_writing_is_picture():
+    shown = screen(rectangle(), dark=rectangle(), count=8)
+    mask = find_picture(shown.frames).mask
+    assert mask[shown.area].all() and not mask[shown.writing].any()
+
+
+def test_an_ecg_below_the_picture_stays_out():
+    shown = screen(rectangle(50, 240))
+    for index, frame in enumerate(shown.frames):
+        frame[np.abs(ROWS - 275 - 12 * np.sin(COLUMNS / 9 + index) ** 5) < 1.5] = 200
+    np.testing.assert_array_equal(find_picture(shown.frames).mask, shown.area)

@@ -10,6 +10,7 @@ from dare.io.picture import find_picture
 from dare.io.sequence import read_sequence
 from dare.sweep import picture_bounds
 from tests.io.files import assert_placed, refusal
+from tests.io.screens import rectangle, screen
 
 SPINE = "SpinePhantomFreehand.igs.mha", "PlusDeviceSet_SpinePhantomFreehandReconstructionOnly.xml"
 NWIRE = "NwirePhantomFreehand.igs.mha", "PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"
@@ -95,3 +96,12 @@ def test_a_real_screen_grab_loses_its_text(data):
 def test_what_is_no_sweep_is_named_for_what_it_is(data, pattern, cause):
     messages = [refusal(path) for path in (data / "plus").glob(pattern)]
     assert messages and all(cause in message for message in messages)
+
+
+@pytest.mark.parametrize("background", [0, 50])
+def test_real_tissue_with_its_ring_down_is_found_on_a_screen(data, background):
+    tissue = dare.read_sweep(data / "leg" / "pass1", mask=None).frames[::8, :220, :230]
+    shown = screen(rectangle(), background=background, count=len(tissue))
+    shown.frames[:, 50:270, 90:320] = tissue
+    mask = find_picture(shown.frames).mask
+    assert mask[shown.area].mean() > 0.99 and not mask[~shown.area].any()

@@ -22,7 +22,7 @@ def _option(text: str, metavar: str | None = None) -> Any:
 def _reading(
     config: Annotated[Path | None, _option("The PLUS device-set XML.")] = None,
     poses: Annotated[
-        list[Path] | None, _option("A pose table or tracker file. Repeat it for several recordings.")
+        list[Path] | None, _option("A pose table or tracker file. Repeat it for several recordings.", "<path>")
     ] = None,
     calibration: Annotated[Path | None, _option("ImageToProbe: a 4x4 in a text file.")] = None,
     pixel_mm: Annotated[str | None, _option("Pixel size, if the poses place the first pixel.", "MM[,MM]")] = None,

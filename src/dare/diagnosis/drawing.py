@@ -25,7 +25,8 @@ def draw(path: Path, sweeps: list[Sweep], names: list[str]) -> None:
         axes = figure.add_subplot(grid[index + 1])
         axes.set_title(name, color=f"C{index}", parse_math=False)
         _draw_mask(axes, sweep)
-    figure.savefig(path, dpi=100)
+    figure.supxlabel("Red is masked. The yellow arrow is on the probe's face.")
+    figure.savefig(path, dpi=100, bbox_inches="tight", pad_inches=0.2)
 
 
 def _draw_paths(axes: Any, sweeps: list[Sweep]) -> None:
@@ -35,6 +36,7 @@ def _draw_paths(axes: Any, sweeps: list[Sweep]) -> None:
         for corners in picture_corners_mm(sweep)[np.linspace(0, len(sweep) - 1, _OUTLINES).astype(int)]:
             axes.plot(*corners[[0, 1, 2, 3, 0]].T, color=f"C{index}", linewidth=0.5, alpha=0.5)
     axes.set(title="Path of the probe's face", xlabel="x (mm)", ylabel="y (mm)", zlabel="z (mm)", aspect="equal")
+    axes.locator_params(nbins=4)
     axes.set_box_aspect(axes.get_box_aspect(), zoom=0.85)
 
 
@@ -45,4 +47,3 @@ def _draw_mask(axes: Any, sweep: Sweep) -> None:
         image[~sweep.mask] = _MASKED_COLOUR
     axes.imshow(image)
     axes.plot(*sweep.probe.face_px, "^" if sweep.probe.upward else "v", color="gold", clip_on=False)
-    axes.set_xlabel("Red is masked. The arrow is on the probe's face.")

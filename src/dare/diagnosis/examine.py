@@ -1,6 +1,7 @@
 """Examining recordings and exams without holding their frames."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from dare.errors import DareError
 from dare.io.formats import open_footage
 from dare.io.options import ReadOptions
 from dare.io.picture import SAMPLE_FRAMES, find_picture
-from dare.io.recording import read_recording
+from dare.io.recording import READ_AT_ONCE_BYTES, read_recording
 from dare.io.transforms import name_of
 from dare.methods import METHODS, model_of
 from dare.store.exam import Exam, is_exam
@@ -53,6 +54,8 @@ def examine(inputs: list[Path], readings: list[dict[str, Any]]) -> Diagnosis:
                 diagnosis.passes.append(_unplaced(path, options))
     if diagnosis.sweeps:
         _add_totals(diagnosis)
+    if len(diagnosis.sweeps) > 1:
+        diagnosis.findings += _compare_passes(diagnosis, inputs)
     diagnosis.findings.sort(key=lambda finding: GRADES.index(finding.grade))
     return diagnosis
 
@@ -114,6 +117,17 @@ def _add_totals(diagnosis: Diagnosis) -> None:
         "method_bytes": beside_frames,
     }
     diagnosis.findings += findings.of_exam(diagnosis.totals["beam_spread_deg"], beside_frames)
+
+
+def _compare_passes(diagnosis: Diagnosis, inputs: list[Path]) -> Iterable[Finding]:
+    if len(inputs) == 1:
+        return findings.of_agreement(Exam.open(inputs[0]).snapshot)
+    if diagnosis.totals["frame_bytes"] > READ_AT_ONCE_BYTES:
+        return [findings.TOO_LARGE_TO_COMPARE]
+    exam = Exam()
+    for sweep in diagnosis.sweeps:
+        exam.append(sweep)
+    return findings.of_agreement(exam.snapshot)
 
 
 def _estimate_bytes(method: str, snapshot: Snapshot) -> int | None:

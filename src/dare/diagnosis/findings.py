@@ -7,6 +7,8 @@ from typing import Literal
 from dare.diagnosis.figures import DROPOUT_MM, Figures
 from dare.io.recording import Recording
 from dare.memory import available_bytes, describe_bytes
+from dare.methods.adaptive.agreement import pass_disagreements
+from dare.store.snapshot import Snapshot
 
 GRADES = ("error", "warning", "note")
 _ONE_DIRECTION_DEG = 10.0
@@ -87,6 +89,26 @@ def of_reading(name: str, recording: Recording) -> Iterator[Finding]:
     for doubt in recording.doubts:
         problem, _, fix = doubt.partition(". If not")
         yield Finding("note", name, f"{problem}.", f"If not{fix}")
+
+
+def of_agreement(snapshot: Snapshot) -> Iterator[Finding]:
+    for each in pass_disagreements(snapshot):
+        yield Finding(
+            "warning",
+            "exam",
+            f"Pass {each.pass_id} shows structures {each.shift_mm:.1f} mm from where earlier passes do; direction "
+            f"explains {each.explained_mm:.1f} mm.",
+            "Check the calibration (`dare calibrate probe`) and the time offset (`dare calibrate time`). If the "
+            f"patient moved, reconstruct with --set k_newer=10 or --drop-pass {each.pass_id}.",
+        )
+
+
+TOO_LARGE_TO_COMPARE = Finding(
+    "note",
+    "exam",
+    "The passes were not compared with each other, as that would hold their frames in memory.",
+    "Run `dare reconstruct`, and then `dare info` on the exam.",
+)
 
 
 def of_exam(beam_spread_deg: float, memory_bytes: dict[str, int | None]) -> Iterator[Finding]:

@@ -85,7 +85,7 @@ def _by_time(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptio
     distinct_s = np.unique(poses.timestamps_s)
     if len(distinct_s) < 2 or np.median(np.diff(distinct_s)) > MAX_GAP_S:
         raise DareError(
-            f"The {len(poses)} poses of {poses.name} have {len(distinct_s)} distinct times in {last_s - first_s:.3f} s: "
+            f"The {len(poses)} poses of {poses.name} have {len(distinct_s)} times in {last_s - first_s:.3f} s: "
             f"too few to find the poses of {footage.count} frames between them.\n"
             "Check --time-unit, and that a spreadsheet has not rounded the times."
         )

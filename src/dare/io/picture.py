@@ -52,7 +52,7 @@ def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
     if min(bottom - top, right - left) < _MIN_SIDE_PX:
         return Picture.of(within, "rectangle")
     screen = survey(frames[:: -(-len(frames) // SAMPLE_FRAMES), *window])
-    area, fan = _area(screen) if screen.echoes.any() else (np.ones_like(screen.text), None)
+    area, fan = _area(screen) if screen.echoes.any() else (_blank_area(screen), None)
     mask = np.zeros_like(within)
     mask[window] = area & ~screen.text
     if not (mask := mask & within).any():
@@ -60,6 +60,11 @@ def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
     if fan:
         fan = replace(fan, apex_px=(fan.apex_px[0] + left, fan.apex_px[1] + top))
     return Picture.of(mask, "fan" if fan else "rectangle", fan.probe() if fan else None, bool(screen.text.any()))
+
+
+def _blank_area(screen: Screen) -> Mask:
+    """With the probe in the air, the picture may be anywhere but on a menu."""
+    return ~ndimage.maximum_filter(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
 
 
 def _area(screen: Screen) -> tuple[Mask, Fan | None]:
@@ -120,9 +125,13 @@ def _box(screen: Screen, echoes: Mask, is_fan: bool) -> Box:
         return 0, rows - 1, 0, columns - 1
     in_water = max(gaps[:2]) > _WATER_SHARE * rows and not menus.any()
     edges = [_edge(as_top(echoes, side), as_top(screen.strength, side), gaps[side], side < 2) for side in range(4)]
+    if edges[2] is not None and edges[3] is not None:
+        for side, mean in enumerate((screen.mean, screen.mean[::-1])):
+            if edges[side] is None:
+                edges[side] = _onset(mean[: gaps[side] + 9], edges[2], columns - edges[3])
     # On a bare recording, a bright spot that stays where it is may be a wire.
     is_screen = is_fan or screen.text.any() or sum(edge is not None for edge in edges) >= 2
-    for side in (2, 3, 0, 1):
+    for side in range(4):
         blocked = np.flatnonzero(as_top(menus, side)[: gaps[side]].any(axis=1))
         if gaps[side] == 0 or as_top(screen.plain | screen.text, side)[: gaps[side]].mean() < 0.3:
             gaps[side] = 0
@@ -155,3 +164,16 @@ def _edge(echoes: Mask, strength: Array, gap: int, across_beam: bool) -> int | N
     ):
         return None
     return row - 1 if outside < 0.02 * inside < border else row
+
+
+def _onset(mean: Array, start: int, stop: int) -> int | None:
+    """The row at which the columns `start` to `stop` suddenly part from those beside them, just outside the echoes.
+
+    The probe's ring-down hardly changes, so the echoes are seen to begin only after it.
+    """
+    flanks = mean[:, [max(start - _CLEARANCE_PX, 0), min(stop + _CLEARANCE_PX, mean.shape[1]) - 1]]
+    apart = np.min([np.median(np.abs(mean[:, start:stop] - flank[:, None]), axis=1) for flank in flanks.T], axis=0)
+    for row in range(max(2, len(mean) - 9 - (stop - start) // 10), len(mean)):
+        if apart[row] >= 3 * _FAINTEST_EDGE and apart[row - 2] <= _FAINTEST_EDGE:
+            return row
+    return None

@@ -27,6 +27,7 @@ class Screen:
     """What is even and steady, as a margin is."""
     text: Mask
     """Boxes around lines of writing."""
+    mean: Array
     strength: Array
     """How far each pixel lies from the background, on average."""
 
@@ -41,13 +42,17 @@ def survey(frames: Pixels) -> Screen:
     text = _text(mean, spread)
     grain = max(1, min(frames.shape[1:]) // 320) * 2 + 1
     echoes = _large_patches(changing & ~_grown(text, 5), spread, grain)
+    echoes &= ~_traces(echoes, spread, strength)
     specks = _grown(_shrunk(changing & (spread > 0.1 * strength) & (spread > threshold + 2), 3), 3)
     plain = (spread <= threshold + 1) & (_grown(mean, 3) - _shrunk(mean, 3) <= threshold + 2)
     # If next to nothing changes, the probe was held still.
     if still := len(frames) < 3 or echoes.mean() < 0.002:
-        textured = lit & (strength > 2 * threshold) & ~_grown(_shrunk(plain, 9), 11)
-        echoes = _large_patches(textured, np.ones_like(mean), grain + 2, share=0.1)
-        text &= ~_grown(echoes, 5)
+        textured = lit & (strength > 2 * threshold) & ~_grown(_shrunk(plain & (strength > 16), 9), 11)
+        # Only its bulk then tells a picture from writing.
+        bulk = max(9, min(frames.shape[1:]) // 8) | 1
+        tissue = _grown(_shrunk(_shrunk(_grown(textured, 3), 3), bulk), bulk)
+        text &= ~_grown(tissue, bulk)
+        echoes = _large_patches(textured & ~text, tissue, grain + 2, share=0.1)
     drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
     labels, _ = ndimage.label(drawn, _EIGHT_WAYS)
     among_echoes = np.isin(labels, labels[_grown(echoes, 7) | _grown(specks & ~_grown(text, (5, 41)), 15)])
@@ -57,6 +62,7 @@ def survey(frames: Pixels) -> Screen:
         menus=text | (drawn & ~among_echoes),
         text=text,
         plain=plain,
+        mean=mean,
         strength=strength,
     )
 
@@ -95,6 +101,20 @@ def _large_patches(pixels: Mask, weight: Array, grain: int, share: float = 0.03)
     weights[0] = 0
     large: Mask = ((weights > 0) & (weights >= share * weights.max()))[labels]
     return large
+
+
+def _traces(echoes: Mask, spread: Array, strength: Array) -> Mask:
+    """An ECG below the tissue changes too, but it is a low band in which each pixel is lit only now and then."""
+    labels, count = ndimage.label(echoes, _EIGHT_WAYS)
+    weights, totals = (np.bincount(labels[echoes], each[echoes], count + 1) for each in (spread, strength))
+    flickers, main = weights > 0.55 * totals, int(weights.argmax())
+    if count < 2 or flickers[main]:
+        return np.zeros_like(echoes)
+    rows = [box[0] for box in ndimage.find_objects(labels)]
+    top, bottom = rows[main - 1].start, rows[main - 1].stop
+    low_and_below = [False] + [each.start > bottom and 4 * (each.stop - each.start) < bottom - top for each in rows]
+    traces: Mask = (flickers & low_and_below)[labels]
+    return traces
 
 
 def _text(mean: Array, spread: Array) -> Mask:
