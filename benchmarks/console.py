@@ -16,6 +16,8 @@ from benchmarks.chromium import chromium_at
 from benchmarks.table import Row
 
 MOUSE_HZ = 125
+TRIALS = ((1920, 1080, None), (1366, 768, 0), (1366, 768, 0.5), (1366, 768, 2), (1920, 1080, 1))
+"""The window's width and height, and the round trip to the simulated site, if there is one."""
 
 WATCH = """(async () => {
   const { preview } = await import("./main.js");
@@ -42,7 +44,7 @@ READ_PIXELS = """document.querySelector("#panes .pixels").getContext("2d").getIm
   .filter((_, index) => index % 4 === 0).join()"""
 
 
-def serve(pipe, frames):
+def serve(pipe, frames, delay_s):
     """Sends its address, then answers each pose with the right image, until it is sent None."""
     import gc
 
@@ -64,7 +66,8 @@ def serve(pipe, frames):
     volume = Volume(exam, device="cpu")
     scanner = Scanner(transducer=Transducer(width_mm=40, depth_mm=40, pixel_mm=workload.PIXEL_MM))
     scanner.frame(exam.snapshot.image_to_world[0])
-    with Console() as console, Hub(exam, "standard workload", device="cpu", site=SimulatedSite(exam, scanner)) as hub:
+    site = None if delay_s is None else SimulatedSite(exam, scanner, delay_s)
+    with Console() as console, Hub(exam, "standard workload", device="cpu", site=site) as hub:
         hub.keep_up("adaptive").settled.wait()
         gc.freeze()
         threading.Thread(target=answer, daemon=True).start()
@@ -99,41 +102,38 @@ def drag(page, seconds, phase):
     return painted_ms[shown_by] - inputs_ms, 1e3 * len(set(shown_by)) / (painted_ms[shown_by[-1]] - inputs_ms[0])
 
 
-def check_image(page, pipe, delay_s):
+def check_image(page, pipe):
     page.evaluate("marking.click()")
-    time.sleep(delay_s + 0.5)
     pipe.send(page.evaluate("log.pose"))
     shown, right = np.array(page.evaluate(READ_PIXELS).split(","), int), pipe.recv().ravel()
     assert (right > 0).mean() > 0.5 and (shown == right)[right > 0].all(), "the page shows the wrong image"
-    page.evaluate("marking.click()")
 
 
-def measure(address, pipe, width, height, delay_s, seconds, phase):
-    with chromium_at(address, width, height) as page:
-        page.wait_for("document.querySelector('#live .pixels:not([hidden])') !== null")
-        page.evaluate(WATCH)
-        page.evaluate(f"delay.value = {delay_s}; delay.dispatchEvent(new Event('input', {{ bubbles: true }}))")
-        drag(page, min(2, seconds), -1)
-        result = drag(page, seconds, phase)
-        check_image(page, pipe, delay_s)
-        return result
-
-
-def rows(frames=1200, seconds=8, trials=((1366, 768, 0), (1366, 768, 0.5), (1366, 768, 2), (1920, 1080, 1))):
+def measure(frames, seconds, width, height, delay_s):
     context = multiprocessing.get_context("spawn")
     pipe, servers_end = context.Pipe()
-    server = context.Process(target=serve, args=(servers_end, frames), daemon=True)
+    server = context.Process(target=serve, args=(servers_end, frames, delay_s), daemon=True)
     server.start()
     servers_end.close()
     try:
-        address = pipe.recv()
-        results = [measure(address, pipe, *trial, seconds, 0.37 * number) for number, trial in enumerate(trials)]
+        with chromium_at(pipe.recv(), width, height) as page:
+            page.wait_for("document.querySelector('#panes .pixels:not([hidden])') !== null")
+            page.evaluate(WATCH)
+            drag(page, min(2, seconds), -1)
+            result = drag(page, seconds, 0)
+            time.sleep((delay_s or 0) + 0.5)
+            check_image(page, pipe)
+            return result
     finally:
         if server.is_alive():
             pipe.send(None)
         server.join()
-    for (width, height, delay_s), (latencies_ms, rate_hz) in zip(trials, results, strict=True):
-        case = f"Console, {width}x{height}, {delay_s:g} s round trip"
+
+
+def rows(frames=1200, seconds=6, trials=TRIALS):
+    for width, height, delay_s in trials:
+        latencies_ms, rate_hz = measure(frames, seconds, width, height, delay_s)
+        case = f"Console, {width}x{height}, " + ("no live site" if delay_s is None else f"{delay_s:g} s round trip")
         note = f"median {np.median(latencies_ms):.1f} ms, of {len(latencies_ms)} events"
         yield Row(f"{case}: input to painted, 95th percentile", np.percentile(latencies_ms, 95), "ms", 33, note=note)
         yield Row(f"{case}: images while dragging", rate_hz, "/s", at_least=50)

@@ -98,11 +98,6 @@ WebSocket.prototype.send = function (text) {
   send.call(this, text);
 };
 """
-_WATCH_ANSWERS = """async () => {
-  const { preview } = await import("./main.js");
-  preview.shown.listen((answer) => (window.answered = answer.id));
-  return preview.screens[0].plane !== null;
-}"""
 
 
 class Sonographer:
@@ -122,10 +117,8 @@ class Sonographer:
     def settle(self):
         """Wait until the preview is on screen, and is the answer to the newest request."""
         self.page.locator("#panes .pixels").first.wait_for()
-        if not self.page.evaluate("'answered' in window"):
-            self.page.evaluate(_WATCH_ANSWERS)
-            self.page.evaluate("document.querySelector('#methods [aria-pressed=true]').click()")
-        self.page.wait_for_function("() => window.answered === window.asked.id")
+        self.page.evaluate("import('./main.js').then(({ preview }) => void (window.preview = preview))")
+        self.page.wait_for_function("() => preview.upToDate")
 
     def pose(self):
         self.settle()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
-from dare.cli.live_options import _receiving
+from dare.cli.live_options import receiving_options
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.cli.terminal import progress_bars
 
@@ -15,12 +15,8 @@ if TYPE_CHECKING:
     from dare.console.sources import Site
     from dare.store.exam import Exam
 
-_ALSO_FOR_LIVE = {
-    **{name: name for name in ("config", "calibration", "mask", "time_offset_s")},
-    "reference": "world_frame",
-    "tool": "probe_name",
-}
-"""The reading options that apply to live frames too, and what `dare record` calls them."""
+_ALSO_FOR_LIVE = {"config", "calibration", "mask", "reference", "tool", "image_frame", "time_offset_s"}
+"""The reading options that apply to live frames too."""
 
 
 @reads_sweeps
@@ -98,5 +94,5 @@ def _open(
 
         exam, scanner = phantom_exam()
         return exam, "Simulated phantom", SimulatedSite(exam, scanner)
-    receiving = {theirs: reading[ours] for ours, theirs in _ALSO_FOR_LIVE.items() if ours in reading}
-    return exam, title, PlusSite(live, exam, **_receiving(image_name=image_name, **receiving))
+    receiving = {name: reading[name] for name in _ALSO_FOR_LIVE & reading.keys()}
+    return exam, title, PlusSite(live, exam, **receiving_options(image_name=image_name, **receiving))

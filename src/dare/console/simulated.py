@@ -1,6 +1,8 @@
 """A remote site to try the closed loop with: a pose travels out, and a frame is drawn there and travels back."""
 
 import math
+import os
+import sys
 import threading
 import time
 from collections import deque
@@ -9,13 +11,16 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats, Pixels
 from dare.console import messages
 from dare.console.messages import Json
 from dare.console.sources import LiveFrame, Site
 from dare.geometry import Plane, corners_mm
-from dare.simulation import Hand, Scanner, Transducer, simulate
+from dare.simulation import Hand, Scanner, Transducer
+from dare.simulation.paths import rigid
+from dare.simulation.phantom import RADIUS_MM
 from dare.store.exam import Exam
 from dare.store.snapshot import Segment
 from dare.sweep import Sweep
@@ -24,21 +29,24 @@ MAX_DELAY_S = 2.0
 MAX_JOINED_FRAMES = 4000
 _PERIOD_S = 1 / 20
 _TICK_S = 0.01
+_NICENESS = 10
 _NEW_BEYOND_MM = 0.2
 """A frame joins the exam only if some corner of it lies this far from that of every frame there."""
 _SAME_PASS_WITHIN_MM = 4.0
-_PASSES = 3
+_FRAMES_PER_PASS = 180
 T = TypeVar("T")
 
 
-def phantom_exam(frames: int = 480) -> tuple[Exam, Scanner]:
-    """Three strokes along the gelatin phantom, and the scanner that drew them."""
-    transducer = Transducer(width_mm=30, depth_mm=29, pixel_mm=0.08, frequency_mhz=7)
-    simulation = simulate(frames=frames, truth_frames=1, transducer=transducer, hand=Hand(length_mm=26, roll_deg=20))
-    exam = Exam()
-    for stroke in np.array_split(np.arange(frames), _PASSES):
-        exam.append(simulation.sweep.select(stroke))
-    return exam, simulation.scanner
+def phantom_exam() -> tuple[Exam, Scanner]:
+    """Three freehand passes along the gelatin phantom, one on top and one on each flank, and their scanner."""
+    scanner = Scanner(transducer=Transducer(width_mm=30, depth_mm=29, pixel_mm=0.08, frequency_mhz=7))
+    exam, rng, axis_mm = Exam(), np.random.default_rng(0), np.array([0, RADIUS_MM, 0])
+    for roll_deg in (-20, 0, 20):
+        roll = Rotation.from_rotvec([(0, 0, roll_deg)], degrees=True)
+        stroke = Hand(length_mm=36, roll_deg=0, wobble_deg=4).sweep(_FRAMES_PER_PASS, rng)
+        poses = rigid(roll, axis_mm - roll.apply(axis_mm)) @ stroke @ scanner.transducer.image_to_probe
+        exam.append(Sweep(scanner.frames(poses), poses, probe=scanner.probe, name="simulated sweep"))
+    return exam, scanner
 
 
 class DelayLine(Generic[T]):
@@ -94,6 +102,9 @@ class SimulatedSite(Site):
         stop = threading.Event()
 
         def work() -> None:
+            # A real site has a computer of its own. Only Linux lets one thread give way to the others.
+            if sys.platform == "linux":
+                os.nice(_NICENESS)
             while not stop.wait(_TICK_S):
                 if self.advance(time.monotonic()):
                     changed()

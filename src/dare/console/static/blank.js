@@ -20,12 +20,12 @@ export function whyBlank(plane, exam, method) {
   }
   if (turnedDeg > ALIKE_DEG) {
     return {
-      title: "Nothing was seen from this direction",
-      text: `The nearest frame is turned by ${turnedDeg.toFixed(0)}°, too far for ${method}.\nPress N to go there.`,
+      title: "Not seen from this direction",
+      text: `The nearest frame is turned by ${turnedDeg.toFixed(0)}°, too far for ${method}. Press N to go there.`,
     };
   }
   return {
     title: "No frame is within reach",
-    text: `The plane passes between or beside the frames.\nWiden the radius, or press N for the nearest frame.`,
+    text: `The plane passes between or beside the frames, too far for ${method}. Press N to go to the nearest.`,
   };
 }

@@ -33,16 +33,21 @@ export class Coverage {
       setText($("#depth-text"), `${depth.value} mm`);
     };
     const redraw = paced(VIEW_MS, () => this.#drawCells());
-    this.#cells = new Surface($("canvas", element), () => (ask(), redraw()));
+    this.#cells = new Surface($("canvas", element), ask);
     this.#front = new Surface($("canvas + canvas", element), redraw);
     setInterval(ask, REFRESH_MS);
-    depth.addEventListener("input", () => ((this.#outdated = true), ask()));
+    depth.addEventListener("input", () => {
+      this.#outdated = true;
+      ask();
+    });
     exam.changed.listen((replaced) => {
       this.#outdated = true;
-      if (replaced) this.#map = null;
       if (exam.length) depth.max = Math.floor(boundsOf(exam.plane(exam.length - 1).outline).bottom);
-      if (replaced) depth.value = depth.max / 2;
-      if (replaced) redraw();
+      if (!replaced) return;
+      this.#map = null;
+      depth.value = depth.max / 2;
+      ask();
+      redraw();
     });
     link.on("coverage", (header, cells) => {
       this.#map = { ...header, cells };
@@ -50,9 +55,9 @@ export class Coverage {
     });
     probe.moved.listen(paced(VIEW_MS, () => this.#drawProbe()));
 
-    const buttons = ["Any direction", ...DIRECTIONS].map((name, index) => make("button", name, { value: index ? index - 1 : "" }));
-    for (const button of buttons.slice(1)) button.append(make("b"));
-    $("#directions").append(...buttons);
+    const buttons = DIRECTIONS.map((name, bit) => make("button", name, { value: bit }));
+    for (const button of buttons) button.append(make("b"));
+    $("#directions").append(make("button", "All directions"), ...buttons);
     choice($("#directions"), (direction) => {
       this.#direction = direction;
       this.#showKey();
@@ -137,7 +142,7 @@ export class Coverage {
     if (!this.#toView || !this.#probe.plane) return;
     const { patientToWorld } = this.#exam;
     const { x, y } = this.#toView.inverse().transformPoint(point(offsetX, offsetY));
-    const toPatient = Object.assign(patientToWorld.inverse().multiply(this.#probe.plane.probeToWorld), { m41: x, m43: y });
-    this.#probe.place(patientToWorld.multiply(toPatient));
+    const probeToPatient = patientToWorld.inverse().multiply(this.#probe.plane.probeToWorld);
+    this.#probe.place(patientToWorld.multiply(Object.assign(probeToPatient, { m41: x, m43: y })));
   }
 }

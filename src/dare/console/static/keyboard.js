@@ -50,7 +50,8 @@ export function useKeyboard(probe, actions, clutch) {
 
   // A control that was clicked hands the keys back to the probe. One reached with Tab keeps its own.
   addEventListener("click", ({ detail }) => {
-    if (detail && document.activeElement.matches(":is(header, main) :is(button, input)")) document.activeElement.blur();
+    const control = document.activeElement;
+    if (detail && control.matches(":is(header, main) :is(button, input)")) control.blur();
   });
 }
 

@@ -53,12 +53,14 @@ export class Live {
 
   #showAge() {
     if (!this.#site) return;
-    const { connected, problem, age_is_floor } = this.#site;
+    const { name, connected, problem, age_is_floor } = this.#site;
     const sinceMs = performance.now() - this.#arrival?.at;
     $("#live").classList.toggle("stalled", !(connected && sinceMs < STALLED_AFTER_MS));
     const ageS = this.#arrival?.ageS + sinceMs / 1000;
     setText($("#live-age"), this.#arrival ? `${age_is_floor ? "≥ " : ""}${ageS.toFixed(1)} s old` : "");
-    const waiting = { title: connected ? "Waiting for a frame" : "Not connected", text: problem ?? "" };
+    const waiting = connected
+      ? { title: problem ? "No live image" : "Waiting for a frame", text: problem ?? "The site is connected." }
+      : { title: "Not connected", text: problem ?? `Still trying to reach ${name}.` };
     this.#screen.notify(connected && this.#arrival && !problem ? null : waiting);
   }
 }

@@ -3,6 +3,7 @@
 import { whyBlank } from "./blank.js";
 import { $, Signal } from "./dom.js";
 import { toRows } from "./geometry.js";
+import { Pacer } from "./pacer.js";
 import { Screen } from "./screen.js";
 
 const BLANK_ABOVE = 0.98;
@@ -23,6 +24,7 @@ export class Preview {
   #outdated = false;
   #serial = 0;
   #refreshTimer;
+  #pacer = new Pacer(() => this.#send());
 
   constructor({ link, exam, probe, shading, methods }) {
     this.#link = link;
@@ -39,6 +41,10 @@ export class Preview {
     this.screens[1].element.hidden = true;
   }
 
+  get upToDate() {
+    return !this.#outdated && !this.#asked;
+  }
+
   // One request is out at a time, and the next carries the newest pose, so that no queue can form.
   #ask() {
     const { plane } = this.#probe;
@@ -47,7 +53,12 @@ export class Preview {
       this.screens.forEach((screen) => screen.clear());
       return this.#explain();
     }
-    if (this.#asked) return;
+    if (!this.#asked) this.#pacer.request();
+  }
+
+  #send() {
+    const { plane } = this.#probe;
+    if (!plane) return;
     clearTimeout(this.#refreshTimer);
     this.#refreshTimer = null;
     const request = { type: "view", id: ++this.#serial, segment: plane.segment.index, panes: this.#methods.panes };
@@ -60,6 +71,7 @@ export class Preview {
   #show(answer, payload) {
     if (answer.id !== this.#serial) return;
     const plane = this.#asked;
+    this.#pacer.answered();
     this.#asked = null;
     if (this.#outdated) this.#ask();
     if (!plane || !this.#probe.plane) return;

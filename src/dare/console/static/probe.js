@@ -15,6 +15,7 @@ export const MOTIONS = {
 
 const AT_REST = { slide: 0, sweep: 0, compress: 0, rock: 0, fan: 0, rotate: 0 };
 const FARTHEST_MM = 5000;
+const withinHalfTurn = (angleDeg) => angleDeg - 360 * Math.round(angleDeg / 360);
 
 export class Probe {
   moved = new Signal();
@@ -54,7 +55,7 @@ export class Probe {
     this.offsets = { ...this.offsets, ...offsets };
     for (const [name, { unit }] of Object.entries(MOTIONS)) {
       const offset = this.offsets[name];
-      this.offsets[name] = unit === "°" ? offset - 360 * Math.round(offset / 360) : clamp(offset, -FARTHEST_MM, FARTHEST_MM);
+      this.offsets[name] = unit === "°" ? withinHalfTurn(offset) : clamp(offset, -FARTHEST_MM, FARTHEST_MM);
     }
     const { slide, sweep, compress, rock, fan, rotate } = this.offsets;
     const probeToWorld = this.#anchor.probeToWorld

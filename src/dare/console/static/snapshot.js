@@ -54,7 +54,8 @@ function compose(panes, facts) {
   write("image_to_world", 2 * EM, lineY(0), "quiet");
   write(`${facts.shape[0]} rows, ${facts.shape[1]} columns`, 2 * EM, lineY(1), "quiet");
   facts.image_to_world.slice(0, 3).forEach((row, line) => {
-    row.forEach((value, column) => write(value.toFixed(6), SIDE - (26 - 8 * column) * EM, lineY(line), "text", "right"));
+    const rightEdge = (column) => SIDE - (26 - 8 * column) * EM;
+    row.forEach((value, column) => write(value.toFixed(6), rightEdge(column), lineY(line), "text", "right"));
   });
   return canvas;
 }
