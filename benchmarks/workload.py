@@ -46,3 +46,12 @@ def planes_near(poses, count=200, seed=1, turn_deg=(0, 0, 0), shape=SHAPE):
     planes[:, :3, :3] = planes[:, :3, :3] @ Rotation.from_euler("xyz", turn_deg, degrees=True).as_matrix()
     planes[:, :3, 3] = centre_mm - planes[:, :3, :3] @ centre
     return planes
+
+
+def with_jitter(sweep, noise_mm=0.15):
+    """The same path over one fixed texture, tracked shakily: a sweep that the tissue model corrects."""
+    poses = sweep.image_to_world.copy()
+    poses[:, :3, 3] += (poses[:, :3, :2] @ np.random.default_rng(0).normal(0, noise_mm / PIXEL_MM, (len(poses), 2, 1)))[
+        ..., 0
+    ]
+    return dare.Sweep(np.broadcast_to(sweep.frames[0], sweep.frames.shape), poses)

@@ -140,7 +140,10 @@ def image_to_probe(image_to_world: Floats, face_px: tuple[float, float]) -> Floa
 
 
 def moved(
-    image_to_world: Floats, face_px: tuple[float, float], offset_mm: ArrayLike = (0, 0, 0), turn_deg: ArrayLike = (0, 0, 0)
+    image_to_world: Floats,
+    face_px: tuple[float, float],
+    offset_mm: ArrayLike = (0, 0, 0),
+    turn_deg: ArrayLike = (0, 0, 0),
 ) -> Floats:
     """The pose after the probe turns about its face (about its own x, then y, then z) and shifts along those axes."""
     from scipy.spatial.transform import Rotation

@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dare.errors import DareError
@@ -21,6 +21,7 @@ def refuse_existing(path: PathLike, overwrite: bool) -> None:
 def _draft_of(target: Path) -> Iterator[Path]:
     # The draft keeps the target's name at its end, for writers that choose a format by suffix.
     draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    new_parents = [parent for parent in target.parents if not parent.exists()]
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -31,6 +32,9 @@ def _draft_of(target: Path) -> Iterator[Path]:
             shutil.rmtree(draft)
         elif draft.exists():
             draft.unlink()
+        with suppress(OSError):  # Only empty folders go.
+            for parent in new_parents:
+                parent.rmdir()
 
 
 @contextmanager
@@ -45,8 +49,11 @@ def new_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a draft folder whose files move into `path` on success. Files of other names there are kept."""
+def new_folder(path: PathLike, *, overwrite: bool = False, outdated: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a draft folder whose files move into `path` on success.
+
+    Files of other names there are kept, unless they match a pattern in `outdated`.
+    """
     target = Path(path).resolve()
     if target.is_file():
         raise DareError(f"{path} is a file, and this output is a folder.\nChoose another name.")
@@ -56,6 +63,8 @@ def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         target.mkdir(exist_ok=True)
+        for old in [file for pattern in outdated for file in target.glob(pattern)]:
+            old.unlink()
         for made in sorted(draft.rglob("*")):
             place = target / made.relative_to(draft)
             if made.is_dir():

@@ -15,7 +15,8 @@ Method = Annotated[str | None, typer.Option(help="adaptive (the default), dare, 
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 MemoryMb = Annotated[float | None, typer.Option(help="Budget for peak memory. Default: half of what is free.")]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the method, such as radius_mm=0.25.")
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="An option of the method, such as radius_mm=0.25."),
 ]
 
 Command = Callable[..., None]

@@ -79,7 +79,8 @@ class Cuda(Device):
     def require(self, needed_bytes: float, what: str, advice: str) -> None:
         if needed_bytes > 1 << 26 and needed_bytes > 0.8 * (free := _free_bytes()):
             raise DareError(
-                f"{what} needs {describe_bytes(needed_bytes)} of GPU memory, and {describe_bytes(free)} is free.\n{advice}"
+                f"{what} needs {describe_bytes(needed_bytes)} of GPU memory, "
+                f"and {describe_bytes(free)} is free.\n{advice}"
             )
 
 

@@ -19,6 +19,8 @@ MAX_REACH_MM = 5.0
 """The furthest that a frame reaches towards its neighbour, so that a tracking dropout is not bridged."""
 MAX_TURN = math.cos(math.radians(20))
 """Frames that are turned further apart than this are not neighbours."""
+NEW_GROUND_PX = 0.87
+"""Just under a pixel, and no round number, so that rounding cannot decide for a sweep of even steps."""
 END_REACH_MM = 0.25
 """How far a frame reaches where it has no neighbour: about half the thickness of an ultrasound slice."""
 
@@ -104,7 +106,7 @@ def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: A
         key_pose, key_row = pose_of(poses[key]), rows[key]
         moved, gap = _apart(pose, layout, key_pose, key_row)
         row[ARC] = key_row[ARC] + moved
-        if moved < pixel_mm and segment_of[key] == segment_of[index]:
+        if moved < NEW_GROUND_PX * pixel_mm and segment_of[key] == segment_of[index]:
             row[IS_KEY], row[LAST_KEY] = 0, key
         elif dot(normal, vector(key_row, NORMAL)) >= MAX_TURN:
             gap = min(1.07 * gap, MAX_REACH_MM)  # Within MAX_TURN, either frame's normal gives at most this.

@@ -32,7 +32,7 @@ from dare.methods.adaptive.yielding import (
 )
 
 OWN_POSE_PX, OWN_POSE_GAIN = 0.75, 8.0
-"""Within this much of a frame's own pose its cost falls, by up to this much, so that its pose gives that frame alone."""
+"""This near a frame's own pose its cost falls, by up to this much, so that its pose gives that frame alone."""
 COST_PER_OFFSET_MM = 1 / 25
 """Of two frames with the same direction, the one whose probe stood nearer has the truer shadows and pressure."""
 COST_OF_AGE = 0.2
@@ -183,7 +183,7 @@ def describe(
     cost += COST_PER_OFFSET_MM * length((dot(offset_u, own_face) * pixel_u, dot(offset_v, own_face) * pixel_v, 1.0))
     age = (count - 1 - index) / max(count, 200)
     cost += COST_OF_AGE * age + k_newer * (age + layouts[segment_of[count - 1], chain.PASS] - layout[chain.PASS])
-    cost -= OWN_POSE_GAIN * closeness**2
+    cost -= OWN_POSE_GAIN * (share * closeness) ** 2
 
     put(entry, field.DISTANCE, distance)
     put(entry, field.U, u)

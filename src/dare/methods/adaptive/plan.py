@@ -136,7 +136,7 @@ def _plan(
     frames: Array,
     taken: Array,
 ) -> None:
-    """Plan each plane into room claimed from `entries` and `lists`. If that runs out, `taken` says how much is needed."""
+    """Plan each plane into room claimed from `entries` and `lists`. If that runs out, `taken` has the need."""
     down, across = -(-rows // TILE_PX), -(-columns // TILE_PX)
     near = np.empty(len(sieve), np.int32)
     first, last = np.empty(down), np.empty(down)

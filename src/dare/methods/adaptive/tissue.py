@@ -3,6 +3,8 @@
 Between nearby frames the tracker reports an in-plane step, and the picture is seen to move by some share of it.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from dare.arrays import Array
@@ -19,6 +21,8 @@ _APART_MM = 0.4
 _TREND_MM = 2.0
 _SEARCH_MM = 2.0
 _LEAST_CORRELATION = 0.25
+_CHANCE_CORRELATION = 12.0
+"""Over the root of a box's area, about five times what unrelated speckle reaches by chance."""
 
 
 class TissueEstimate:
@@ -61,12 +65,7 @@ def _measure(snapshot: Snapshot, links: chain.Chain, later: int) -> Array | None
 
     # The edge of a mask moves with the probe, so each box keeps clear of it.
     edges = np.linspace(top + margin, bottom - margin, BANDS + 1).astype(int)
-    boxes = np.array(
-        [
-            (a, b, *_clear_columns(segment.mask, a, b, left, right, margin))
-            for a, b in zip(edges, edges[1:], strict=False)
-        ]
-    )
+    boxes = np.array([(a, b, *_clear_columns(segment.mask, a, b, left, right, margin)) for a, b in pairwise(edges)])
     boxes = boxes[:: int(layout[chain.BEAM_SIGN])].copy()
     centres = np.column_stack([boxes[:, 2:].mean(axis=1), boxes[:, :2].mean(axis=1), np.zeros(BANDS), np.ones(BANDS)])
 
@@ -80,10 +79,17 @@ def _measure(snapshot: Snapshot, links: chain.Chain, later: int) -> Array | None
     tracked, trend = step_px(earlier, later), step_px(_back(rows, before, _TREND_MM)[0], before)
     found = np.zeros((BANDS, motion.RESULTS))
     motion.measure(snapshot.frame(earlier), snapshot.frame(later), boxes, tracked, limit_px, found)
-    seen = np.where(found[:, [motion.CORRELATION]] > _LEAST_CORRELATION, found[:, :2], np.nan)
+    areas = np.maximum((boxes[:, 1] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 2]), 1)
+    matched = found[:, motion.CORRELATION] > np.maximum(_LEAST_CORRELATION, _CHANCE_CORRELATION / np.sqrt(areas))
+    seen = np.where(matched[:, None], found[:, :2], np.nan)
     depth = np.abs(centres[:, [1, 1]] - layout[chain.FACE_V]) / (bottom - top + 1)
     ranges_mm = np.tile([DRAG_RANGE_MM, PRESS_RANGE_PER_DEPTH * (bottom - top + 1) * pixel_mm[1]], (BANDS, 1))
-    pair: Array = np.array([tracked * pixel_mm, seen * pixel_mm, trend * pixel_mm, np.minimum(depth, 1), ranges_mm])
+    middle = centres[BANDS // 2] @ (snapshot.image_to_world[earlier, :3] - snapshot.image_to_world[later, :3]).T
+    axes = rows[later, : chain.NORMAL].reshape(2, 3).T * pixel_mm
+    slant = np.tile(middle @ rows[later, chain.NORMAL : chain.NORMAL + 3] * axes[:, None], (1, BANDS, 1))
+    pair: Array = np.array(
+        [tracked * pixel_mm, seen * pixel_mm, trend * pixel_mm, np.minimum(depth, 1), ranges_mm, *slant]
+    )
     return pair
 
 

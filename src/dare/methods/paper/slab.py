@@ -146,7 +146,7 @@ def sum_voxels(
     weights: Array,
     sums: Array,
 ) -> None:
-    """Equation 2 over each voxel of a column. With `boxing`, layer k then becomes the sum of layers k to k + 2 radius."""
+    """Equation 2 over each voxel of a column. With `boxing`, layer k becomes the sum of layers k to k + 2 radius."""
     size_a, layers = item(whole, COLUMNS_A), item(whole, LAYERS)
     area = size_a * item(whole, COLUMNS_B)
     a, b = _tile(block, thread, size_a)

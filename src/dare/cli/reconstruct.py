@@ -1,0 +1,63 @@
+"""dare reconstruct"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dare.cli import options
+from dare.cli.inputs import Reading, open_exam, reads_sweeps
+from dare.cli.terminal import progress_bars, show
+
+
+@reads_sweeps
+def command(
+    inputs: Annotated[list[Path], typer.Argument(help="Recordings, each one pass, and exams.", show_default=False)],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The exam to write, such as exam.dare.")],
+    reading: Reading,
+    method: options.Method = None,
+    settings: options.Settings = None,
+    device: options.Device = "auto",
+    drop_pass: Annotated[list[int] | None, typer.Option(help="Leave out this pass, counted from 0.")] = None,
+    memory_mb: options.MemoryMb = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Turn recordings into an exam."""
+    import time
+
+    from dare.errors import DareError
+    from dare.store.exam import Exam, is_exam, new_exam
+    from dare.volume import Volume
+
+    started = time.perf_counter()
+    if output.exists() and not is_exam(output):
+        raise DareError(f"{output} exists and is not an exam, so it will not be replaced.\nChoose another name.")
+    with progress_bars(), new_exam(output, overwrite=overwrite, memory_mb=memory_mb) as exam:
+        if is_exam(inputs[0]):
+            exam.settings = Exam.open(inputs[0]).settings
+        # The empty volume checks the options before any frame is read.
+        volume = Volume(exam, method, device, **options.parse_settings(settings))
+        exam.settings = {}
+        exam.store_settings(volume.stored_settings())
+        if drop_pass:
+            whole = open_exam(inputs, reading, memory_mb)
+            for pass_id in set(drop_pass):
+                whole.drop_pass(pass_id)
+            exam.append_all(whole.snapshot)
+        else:
+            open_exam(inputs, reading, memory_mb, into=exam)
+        if len(exam.snapshot) == 0:
+            raise DareError("No frame is left to make an exam of.")
+        volume.refresh()
+    figures = {
+        "exam": str(output),
+        "frames": len(volume.snapshot),
+        "passes": len(set(volume.snapshot.pass_of.tolist())),
+        "method": volume.method,
+        "device": volume.device,
+        "size_mb": round(output.stat().st_size / 1e6, 1),
+        "time_s": round(time.perf_counter() - started, 2),
+    }
+    text = "Wrote {exam}: {frames} frames in {passes} pass(es), {size_mb} MB, method {method}, in {time_s} s."
+    show(figures, text.format(**figures), as_json)

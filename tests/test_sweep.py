@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import dare
+from dare.geometry import image_to_probe, moved, probe_to_world, to_world
+from dare.sweep import FrameStream
+from tests.scenes import pose, straight
+
+FRAMES, POSES = np.zeros((3, 4, 5), np.uint8), straight(3)
+
+
+def with_pose(matrix):
+    return np.array([POSES[0], matrix, POSES[2]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((FRAMES[:0], POSES[:0]), "at least one valid frame"),
+        ((FRAMES[0], POSES), r"\(N, rows, columns\)"),
+        ((FRAMES * 1.0, POSES), "uint8, not float64"),
+        (([FRAMES[0], FRAMES[0, 1:]], POSES), "same size"),
+        ((FRAMES, POSES[:2]), "3 frames and 2 poses"),
+        ((FRAMES, with_pose(POSES[1] * np.nan)), "Pose 1 holds NaN"),
+        ((FRAMES, with_pose(POSES[1][:, [0, 0, 2, 3]])), "Pose 1 is singular"),
+        ((FRAMES, POSES, [0, 1]), "one finite time"),
+        ((FRAMES, POSES, None, np.ones((5, 4))), "mask has the shape"),
+        ((FRAMES, POSES, None, np.zeros((4, 5))), "hides every pixel"),
+    ],
+)
+def test_a_bad_sweep_is_refused_with_its_cause(arguments, cause):
+    with pytest.raises(dare.DareError, match=cause):
+        dare.Sweep(*arguments)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "dare", "plus", "tensor"])
+@pytest.mark.parametrize("filler", [0, np.nan, -7])
+def test_the_third_column_is_ignored(method, filler):
+    poses = POSES.copy()
+    poses[:, :, 2] = filler
+    assert (dare.reconstruct(dare.Sweep(FRAMES + 9, poses), method).reslice(poses[1]).image[1:3, 1:4] == 9).all()
+
+
+def test_a_stream_that_ends_early_is_refused_and_leaves_no_trace():
+    volume = dare.reconstruct([])
+    with pytest.raises(dare.DareError, match="ends after 2 frames"):
+        volume.add(dare.Sweep(FrameStream((3, 4, 5), lambda: iter([FRAMES[:2]])), POSES))
+    assert len(volume.exam.snapshot) == 0
+
+
+def test_the_probe_pose_is_rigid_at_the_face_and_moves_along_the_images_axes():
+    image, face = pose((5, 6, 7), (10, 20, 30)) @ np.diag([1, 1.5, 1, 1]), (20, 3)
+    rigid = probe_to_world(image, face)
+    np.testing.assert_allclose(rigid[:3, :3] @ rigid[:3, :3].T, np.eye(3), atol=1e-12)
+    np.testing.assert_allclose((rigid @ image_to_probe(image, face))[:, [0, 1, 3]], image[:, [0, 1, 3]], atol=1e-12)
+    shifted = moved(image, face, (0, 0.6, 0), (15, 25, 35))
+    np.testing.assert_allclose(to_world(shifted, [face]), to_world(image, [(20, 5)]))
