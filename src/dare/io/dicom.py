@@ -150,7 +150,7 @@ def _region(header: pydicom.Dataset, shape: Shape) -> tuple[tuple[float, float] 
 def _times_s(header: pydicom.Dataset, count: int) -> Floats | None:
     steps_ms = np.ravel(header.get("FrameTimeVector") or []).astype(np.float64)
     if len(steps_ms) == count:
-        return np.cumsum(steps_ms / 1000, dtype=np.float64)
+        return np.asarray(np.cumsum(steps_ms) / 1000, np.float64)
     if frame_ms := header.get("FrameTime"):
         return np.arange(count) * (float(frame_ms) / 1000)
     return np.arange(count) / float(header.CineRate) if header.get("CineRate") else None

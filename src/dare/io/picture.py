@@ -64,7 +64,8 @@ def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
 
 def _blank_area(screen: Screen) -> Mask:
     """With the probe in the air, the picture may be anywhere but on a menu."""
-    return ~ndimage.maximum_filter(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
+    menus: Mask = ndimage.maximum_filter(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
+    return ~menus
 
 
 def _area(screen: Screen) -> tuple[Mask, Fan | None]:

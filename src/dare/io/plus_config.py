@@ -30,7 +30,7 @@ class PlusConfig:
 
     def mask(self, shape: Shape) -> Mask | None:
         """The pixels inside both the clip rectangle and the fan, or None if that is all of them."""
-        fan = self.fan and (*self.fan.angles_deg, *self.fan.apex_px, *self.fan.radii_px)
+        fan = (*self.fan.angles_deg, *self.fan.apex_px, *self.fan.radii_px) if self.fan else None
         mask = clip_mask(shape, self.clip_px, fan)
         return None if mask.all() else mask
 

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from dare.arrays import Array
 from dare.errors import DareError
@@ -18,6 +17,7 @@ from dare.memory import describe_bytes, require_memory
 
 ZLIB, GZIP = 15, 31
 """How zlib names the two wrappers of a deflated stream."""
+_INFLATE_FAULT = cast(type[Exception], isal_zlib.error)
 _READ_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 26
 
@@ -57,7 +57,7 @@ class Raster:
     def slabs(self, wanted: Array, shape: tuple[int, ...]) -> Iterator[Array]:
         """Yield the `wanted` entries of the first axis, with the data seen as `shape`."""
         size = math.prod(shape[1:]) * self.dtype.itemsize
-        with readable(self.data_path, IsalError), self.data_path.open("rb") as file:
+        with readable(self.data_path, _INFLATE_FAULT), self.data_path.open("rb") as file:
             file.seek(self.offset)
             data = _Inflated(file) if self.compressed else _Plain(file)
             for part in pieces(wanted, size):

@@ -91,6 +91,8 @@ def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | No
         name=_name(footage),
     )
     doubts = footage.doubts + tuple(doubt for poses in sources for doubt in poses.doubts)
+    if footage.pixel_mm and chain.frames[0] == "Pixel" and options.calibration is None and config is None:
+        doubts += ("The poses are taken to place each frame's first pixel. If not, pass --calibration.",)
     return Recording(
         sweep=sweep,
         footage=footage,

@@ -28,11 +28,13 @@ def write_sweep(path: PathLike, sweep: Sweep, *, overwrite: bool = False, compre
             yield chunk if sweep.mask is None else chunk * sweep.mask
             progress.report("Writing frames", start + len(chunk), len(sweep))
 
+    # PLUS and Slicer drop a frame that is not later than the one before.
+    rising = sweep.timestamps_s is not None and (np.diff(sweep.timestamps_s) > 0).all()
     write_sequence(
         path,
         FrameStream((len(sweep), *sweep.shape), chunks),
         {("Image", "Reference"): Track.of(with_normal(sweep.image_to_world))},
-        sweep.timestamps_s,
+        sweep.timestamps_s if rising else None,
         fields=picture_fields(sweep.shape, sweep.mask, sweep.probe),
         overwrite=overwrite,
         compress=compress,

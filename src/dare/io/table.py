@@ -63,7 +63,9 @@ class Table:
 
     @cached_property
     def _mark(self) -> str:
-        return _decimal_mark(cell for row in self.rows[:_SAMPLE_ROWS] for cell in row) or ""
+        # One column of 1,234 may be whole thousands. A position and more, all so written, has three decimals.
+        usual = "," if sum("," in cell and is_number(cell) for cell in self.rows[0]) >= 3 else ""
+        return _decimal_mark(cell for row in self.rows[:_SAMPLE_ROWS] for cell in row) or usual
 
     def fault(self, row: int, column: int, advice: str) -> DareError:
         name = self.header[column] if self.header else f"column {column + 1}"

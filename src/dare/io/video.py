@@ -27,8 +27,8 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         readable(path, av.FFmpegError),
         av.open(str(path.resolve()), "r", container_options=options) as container,
     ):
-        if not container.streams.video:
-            raise DareError(f"{path.name} holds no video stream.")
+        if not (container.streams.video and container.streams.video[0].codec_context):
+            raise DareError(f"{path.name} holds no video that FFmpeg can decode.")
         yield container, container.streams.video[0]
 
 
