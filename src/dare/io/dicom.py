@@ -152,5 +152,5 @@ def _times_s(header: pydicom.Dataset, count: int) -> Floats | None:
     if len(steps_ms) == count:
         return np.asarray(np.cumsum(steps_ms) / 1000, np.float64)
     if frame_ms := header.get("FrameTime"):
-        return np.arange(count) * (float(frame_ms) / 1000)
-    return np.arange(count) / float(header.CineRate) if header.get("CineRate") else None
+        return np.arange(count, dtype=np.float64) * (float(frame_ms) / 1000)
+    return np.arange(count, dtype=np.float64) / float(header.CineRate) if header.get("CineRate") else None
