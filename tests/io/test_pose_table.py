@@ -193,3 +193,9 @@ def test_a_table_with_a_few_bytes_changed_never_crashes(images, table):
 def test_three_decimals_after_a_comma_are_not_thousands(table):
     path = table("x,y,z,rx,ry,rz", [["120,500", "-45,250", "300,125", "25,000", "-40,000", "70,000"]], delimiter=";")
     assert read_poses(path, pixel_mm=0.2, euler="xyz")[0, :3, 3].tolist() == [120.5, -45.25, 300.125]
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(CALIBRATION[:, :3], "line 1 has 3"), (CALIBRATION[1:], "only two rows")])
+def test_a_calibration_that_lacks_a_row_or_a_column_is_refused(table, rows, cause):
+    with pytest.raises(dare.DareError, match=cause):
+        read_calibration(table(None, rows))

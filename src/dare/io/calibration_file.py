@@ -28,6 +28,8 @@ def read_calibration(path: PathLike) -> Floats:
             f"{path.name} holds {len(values)} numbers, and a calibration is a 4x4 matrix: 16 numbers, row by row, "
             "that take (column, row, 0, 1) to mm on the probe."
         )
+    if len(values) == 12 and np.array_equal(values[8:], (0, 0, 0, 1)):
+        raise DareError(f"{path.name} has only two rows of numbers before the row 0 0 0 1. A calibration has three.")
     matrices = square_matrices(values.reshape(-1, min(len(values), 16)), path.name)
     if len(matrices) == 1:
         return np.array(matrices[0])
@@ -44,9 +46,14 @@ def _numbers(path: Path) -> Floats:
         text = " ".join(re.split(r"[][,;\s]+", printed[0]))
     lines, rows = [], []
     for line, cells in split_rows(path, text):
-        cells = [cell for cell in cells if cell]
-        row = cells if is_number(cells[0]) else cells[1:]
-        if sum(map(is_number, row)) >= 3 and row not in (list("0123"), list("1234")):
-            lines += [line] * len(row)
-            rows += [[cell] for cell in row]
+        row = [cell for cell in cells if is_number(cell)]
+        if len(row) < 3 or row in (list("0123"), list("1234")):
+            continue
+        if len(row) % 4:
+            raise DareError(
+                f"In {path.name}, line {line} has {len(row)} numbers, and each row of a 4x4 calibration has 4: "
+                f"{' '.join(cells)[:200]}"
+            )
+        lines += [line] * len(row)
+        rows += [[cell] for cell in row]
     return finite_numbers(Table(path, ["an entry"], lines, rows), 0) if rows else np.empty(0)
