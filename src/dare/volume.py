@@ -35,7 +35,7 @@ class Volume:
         self.method: str = method or stored_method
         self._model_type = model_of(self.method)
         stored = exam.settings.get("options", {}) if self.method == stored_method else {}
-        self.settings: Settings = self._model_type.DEFAULTS.changed({**stored, **options})
+        self.settings: Settings = self._model_type.DEFAULTS.changed(stored).changed(options)
         self.device = choose_device(device, self.method, self._model_type.RUNS_ON_CUDA)
         self._lock = threading.Lock()
         self.snapshot: Snapshot = exam.snapshot

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from dare.cli.building import reading_and_options
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
-from dare.cli.options import Device, Json, MemoryMb, Method, Overwrite, Settings, parse_settings
+from dare.cli.options import Device, Json, MemoryMb, Method, Overwrite, Settings
 from dare.cli.terminal import progress_bars, show
 from dare.output import refuse_existing
 
@@ -46,15 +47,11 @@ def command(
 
     volume_writer(output)
     refuse_existing(output, overwrite)
-    options = parse_settings(settings)
+    reading, options = reading_and_options(method, reading, settings)
     with progress_bars():
-        # Method plus applies a config's clip and fan itself, and finds no mask of its own.
-        exam = open_exam(inputs, {"mask": None} | reading if method == "plus" else reading, memory_mb)
-        if (method or exam.settings.get("method")) == "plus":
-            if config := reading.get("config"):
-                exam.settings, options = {"method": "plus"}, {"config": config} | options
-            if voxel_mm is not None:
-                options["voxel_mm"], voxel_mm = voxel_mm, None
+        exam = open_exam(inputs, reading, memory_mb)
+        if (method or exam.settings.get("method")) == "plus" and voxel_mm is not None:
+            options["voxel_mm"], voxel_mm = voxel_mm, None
         volume = Volume(exam, method, device, **options)
         scalar = scalar_volume(volume, voxel_mm=voxel_mm, frame=frame, beam=beam)
         scalar.save(output, lps=world == World.lps, overwrite=overwrite)

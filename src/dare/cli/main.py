@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -36,8 +35,6 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for name in commands:
-        if find_spec(f"dare.cli.{name}") is None:
-            continue
         command = import_module(f"dare.cli.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dare.cli import options
+from dare.cli.building import reading_and_options
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
 from dare.cli.terminal import progress_bars, show
 
@@ -31,13 +32,14 @@ def command(
     from dare.volume import Volume
 
     started = time.perf_counter()
+    reading, chosen = reading_and_options(method, reading, settings)
     if output.exists() and not is_exam(output):
         raise DareError(f"{output} exists and is not an exam, so it will not be replaced.\nChoose another name.")
     with progress_bars(), new_exam(output, overwrite=overwrite, memory_mb=memory_mb) as exam:
         if is_exam(inputs[0]):
             exam.settings = Exam.open(inputs[0]).settings
         # The empty volume checks the options before any frame is read.
-        volume = Volume(exam, method, device, **options.parse_settings(settings))
+        volume = Volume(exam, method, device, **chosen)
         exam.settings = {}
         exam.store_settings(volume.stored_settings())
         if drop_pass:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dare.cli import options
+from dare.cli.building import reading_and_options
 from dare.cli.inputs import Reading, open_exam, readings_for, reads_sweeps
 from dare.cli.terminal import progress_bars, show
 from dare.errors import DareError
@@ -52,6 +53,7 @@ def command(
     from dare.output import new_folder
     from dare.volume import Volume
 
+    reading, chosen = reading_and_options(method, reading, settings)
     if overwrite and output.resolve() in [path.resolve() for path in (*inputs, at) if path]:
         raise DareError(f"{output} is an input, and its images would be lost.\nChoose another folder.")
     with progress_bars(), new_folder(output, overwrite=overwrite, outdated=PREVIEW_FILES) as folder:
@@ -67,7 +69,7 @@ def command(
             Plane.checked(moved(pose, face, offset_mm, turn_deg) if shifted else pose, shape or own_shape)
             for pose, own_shape, face in targets
         ]
-        volume = Volume(exam, method, device, **options.parse_settings(settings))
+        volume = Volume(exam, method, device, **chosen)
         covered = write_previews(
             folder, (volume.reslice(plane.image_to_world, plane.shape) for plane in planes), planes
         )

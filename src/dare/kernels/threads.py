@@ -16,8 +16,6 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from dare.arrays import Array
-from dare.kernels.compile import step
 from dare.kernels.lanes import Call, primitive
 
 
@@ -53,13 +51,6 @@ def _claim(call: Call) -> Any:
 
 claim = primitive("claim", lambda *_: numba.int64, _claim)
 """claim(counter, amount), inside a kernel: add to a shared int64 counter, and return what it was."""
-
-
-@step
-def take(tickets: Array) -> int:
-    """Inside a kernel: the number of the next job that no thread has taken."""
-    job: int = claim(tickets, 1)
-    return job
 
 
 class _JobsType(types.SimpleIteratorType):  # type: ignore[misc]

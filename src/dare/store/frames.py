@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
-from typing import cast
 
 import numpy as np
 
@@ -75,7 +74,7 @@ class FrameStore:
             self._pages.allowance_bytes = self._allowance_bytes - self._kept_bytes
             return self._register(block, 0, len(frames), frames[0].size, address)
         try:
-            self._spill = self._spill or PixelFile(cast(FileIO, tempfile.TemporaryFile(buffering=0)))  # noqa: SIM115
+            self._spill = self._spill or PixelFile(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
             self._spill.write(copy_masked(frames, mask).data, self._spilled_bytes)
         except OSError as error:
             raise DareError(

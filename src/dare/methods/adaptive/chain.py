@@ -58,7 +58,7 @@ class Chain:
             self._layouts.extend([layout_of(segment)])
         known = len(self._rows.items)
         self.layouts = self._layouts.items
-        self.rows = self._rows.extend(np.zeros((len(snapshot) - known, FIELDS)))
+        self.rows: Array = self._rows.extend(np.zeros((len(snapshot) - known, FIELDS)))
         self.sieve = self._sieve.extend(np.zeros((len(snapshot) - known, SIEVE_FIELDS)))
         _link(snapshot.image_to_world, snapshot.segment_of, self.layouts, self.rows, self.sieve, known)
         self.pass_lengths: Array = np.zeros(len(self.layouts))

@@ -210,4 +210,4 @@ def describe(
         alike = max(0.0, dot(across, normalised(vector(row, chain.TO_U)))) ** 2
         alike *= max(0.0, dot(normalised(plane[2]), normalised(vector(row, chain.TO_V)))) ** 2
         _tissue(entry, row, layout, chain_rows, neighbours, tissue, alike, in_plane_mm)
-    return cost
+    return float(cost)

@@ -10,8 +10,8 @@ from dare.kernels.lanes import WIDTH, lane_numbers, to_float, total
 _ROWS_PER_BAND = 32
 """More rows than this add time, not accuracy."""
 _MOST_STEPS = 6
-_NOISE = 4.0
-"""Slopes of a grey level or two are rounding and the scanner's own noise, and must not correlate."""
+_NOISE = 9.0
+"""Slopes of up to about three grey levels are rounding and the scanner's own noise, and must not correlate."""
 _BETTER = 0.002
 """Correlations closer than this are a tie, which the tracker wins: stripes and ramps match at many shifts."""
 
