@@ -36,7 +36,7 @@ def key_frames(sweep):
 
 def cubic(frame, u, v):
     def weights(x, size):
-        t, inside = x % 1, (x >= 1) & (x < size - 2)
+        t, inside = x % 1, (x > 1) & (x < size - 2)
         curved = np.array([-(t**3) + 2 * t**2 - t, 3 * t**3 - 5 * t**2 + 2, -3 * t**3 + 4 * t**2 + t, t**3 - t**2]) / 2
         return np.where(inside, curved, [0 * t, 1 - t, t, 0 * t])
 
@@ -44,7 +44,7 @@ def cubic(frame, u, v):
     return sum(down[j] * across[i] * padded[v.astype(int) + j, u.astype(int) + i] for i in range(4) for j in range(4))
 
 
-def layer(sweep, key, plane, points, k_beam, k_normal):
+def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     """One frame's cost, and its presence and grey level at each pixel."""
     pose, (rows, columns) = key["pose"], sweep.shape
     axes = np.column_stack([pose[:3, :2], key["normal"]])
@@ -63,27 +63,35 @@ def layer(sweep, key, plane, points, k_beam, k_normal):
 
     sizes, own_sizes = np.linalg.norm(pose[:3, :2], axis=0), np.linalg.norm(plane[:3, :2], axis=0)
     own_v, own_u = np.indices(u.shape)
-    off_u = (own_u - (u.shape[1] - 1) / 2) * own_sizes[0] - (u - (columns - 1) / 2) * sizes[0]
+    off_u = own_u * own_sizes[0] - face_mm - (u - (columns - 1) / 2) * sizes[0]
     off_v = own_v * own_sizes[1] - v * sizes[1]
     inside_mm = np.minimum(
         (np.minimum(u, columns - 1 - u) + 0.5) * sizes[0], (np.minimum(v, rows - 1 - v) + 0.5) * sizes[1]
     )
     feather = np.clip(inside_mm / min(4, abs(off_u).max() + abs(off_v).max() + key["pixel"]), 0, 1)
-    presence = (1 - phase) ** 3 / ((1 - phase) ** 3 + phase**3) / (1 + (gap / 5) ** 2) * feather**2 * share
+    near, far = (1 - phase) ** 2 * (2 - phase), phase**2 * (1 + phase)
+    presence = near / (near + far) / (1 + (gap / 5) ** 2) * feather**2 * share
     presence = np.where((phase < 1) & (feather > 0), np.maximum(presence, 1e-9), 0)
 
     cost = k_beam * np.sqrt(2 - 2 * unit(pose[:3, 1]) @ unit(plane[:3, 1]) + 0.05**2)
     cost += k_normal * np.sqrt(2 - 2 * abs(key["normal"] @ unit(np.cross(plane[:3, 0], plane[:3, 1]))) + 0.05**2)
-    cost += np.linalg.norm([off_u[0].mean(), off_v[0].mean(), 1]) / 25
+    cost += (
+        np.linalg.norm([*(off[0, 0] + (off[0, 1] - off[0, 0]) * face_mm / own_sizes[0] for off in (off_u, off_v)), 1])
+        / 25
+    )
     return cost, presence, cubic(sweep.frames[key["index"]], np.clip(u, 0, columns - 1), np.clip(v, 0, rows - 1))
 
 
 def reslice(sweeps, plane, shape, k_beam=7, k_normal=1.75):
     """(image, covered), for a plane that is not within a pixel of a frame's own pose."""
     points, layers, count, before = world_points(plane, shape), [], sum(map(len, sweeps)), 0
+    like = next((sweep for sweep in sweeps[::-1] if sweep.shape == shape), None)
+    face_mm = (like or sweeps[-1]).probe.face_px[0] * np.linalg.norm(
+        (plane if like else sweeps[-1].image_to_world[-1])[:3, 0]
+    )
     for sweep in sweeps:
         for key in key_frames(sweep):
-            if (found := layer(sweep, key, plane, points, k_beam, k_normal)) and found[1].any():
+            if (found := layer(sweep, key, plane, face_mm, points, k_beam, k_normal)) and found[1].any():
                 age = (count - 1 - before - key["index"]) / max(count, 200)
                 layers.append((found[0] + 0.2 * age, found[1].astype(np.float32), found[2].astype(np.float32)))
         before += len(sweep)

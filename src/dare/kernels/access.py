@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from dare.kernels.lanes import FLAG, INT, Call, element_of, ints, like, primitive
+from dare.kernels.lanes import FLAG, INT, WIDTH, Call, element_of, ints, like, primitive
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
 
@@ -53,6 +53,8 @@ def _first_lane(call: Call, vector: Any, lane: int = 0) -> Any:
 
 
 def _load_run(call: Call) -> Any:
+    if call.result.width != WIDTH:
+        return _load_same(call)
     vector = ir.VectorType(_stored(call), call.result.width)
     return _widened(call, call.builder.load(_first_lane(call, vector), align=1))
 
@@ -64,8 +66,12 @@ def _load_same(call: Call) -> Any:
 
 def _store_runs(call: Call, length: int) -> Any:
     values = _narrowed(call, 2)
-    for lane in range(0, values.type.count, length):
-        run = call.pick(values, list(range(lane, min(lane + length, values.type.count))))
+    if values.type.count != WIDTH:
+        one = call.builder.extract_element(values, _WORD(0))
+        call.builder.store(one, _first_lane(call, one.type))
+        return call.context.get_dummy_value()
+    for lane in range(0, WIDTH, length):
+        run = call.pick(values, list(range(lane, lane + length)))
         call.builder.store(run, _first_lane(call, run.type, lane), align=1)
     return call.context.get_dummy_value()
 

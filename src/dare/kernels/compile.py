@@ -16,12 +16,24 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Fused multiply-adds only: reordered sums would make results depend on the vector width.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "_nrt": False}
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls. It releases the GIL, so `threads` can run it on every core."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    """Compile a function that Python calls. It releases the GIL, so `threads` can run it on every core.
+
+    It cannot allocate arrays. In return, passing arrays to steps counts no references, which threads would fight over.
+    """
+    return _compiled(function, _OPTIONS)
+
+
+def allocating_kernel(function: F) -> F:
+    """A kernel that may make arrays of its own."""
+    return _compiled(function, _OPTIONS | {"_nrt": True})
+
+
+def _compiled(function: F, options: dict[str, Any]) -> F:
+    dispatcher = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

@@ -207,8 +207,8 @@ lane_numbers = primitive(
     lambda _: ir.Constant(ir.VectorType(_ELEMENTS[INT], WIDTH), list(range(WIDTH))),
 )
 """0 to 15."""
-single = primitive("single", lambda _: LanesType(INT, 1), lambda call: call.argument(0, INT))
-"""An integer as one lane: what a GPU thread has."""
+single = primitive("single", lambda _: LanesType(INT, 2), lambda call: call.argument(0, INT))
+"""An integer as a GPU thread has it. It is held twice over, as LLVM miscompiles vectors of one."""
 larger = primitive("larger", _common, _extreme(">"), "max(({result})({0}), ({result})({1}))")
 """The larger of two. The second, if the first is NaN."""
 smaller = primitive("smaller", _common, _extreme("<"), "min(({result})({0}), ({result})({1}))")

@@ -55,6 +55,8 @@ class _Primitive(_internal_types.BuiltinFunc):  # type: ignore[misc]
         self._expression, self._typing = expression, typing
 
     def call(self, environment: Any, *arguments: Any) -> Any:
+        if self._expression == "false":  # As a constant, it spares the transpiler the branch that it guards.
+            return _internal_types.Constant(False)
         values = [_internal_types.Data.init(argument, environment) for argument in arguments]
         result = self._typing(*(_numba_type(value.ctype) for value in values))
         if result == types.none:

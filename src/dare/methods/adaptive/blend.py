@@ -11,7 +11,7 @@ from dare.kernels.access import item, scatter, store_fours, word_at
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
 from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.sample import bilinear, grey_at, is_picture
+from dare.methods.adaptive.sample import bilinear, cubic, four_rows, is_picture
 from dare.methods.adaptive.yielding import softness, yielded
 
 TILE_PX = 16
@@ -43,16 +43,78 @@ def beam_angle_squared(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
 
 
 @step
-def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, phase: Lanes, depth: Lanes) -> Lanes:
+def gap_on_this_side(entries: Array, at: int, x: Lanes, y: Lanes, distance: Lanes) -> tuple[Lanes, Lanes]:
+    """The gap to whichever neighbour lies on the pixel's side of the frame, and whether that is the next one."""
+    side = where(distance < 0.0, -1.0, 1.0)
+    gap_next = side * at_pixel(entries, at + field.GAP_NEXT, x, y)
+    gap_previous = side * at_pixel(entries, at + field.GAP_PREVIOUS, x, y)
+    return larger(larger(gap_next, gap_previous), 0.0), gap_next > gap_previous
+
+
+@step
+def tent(off: Lanes, reach: Lanes, gap: Lanes) -> Lanes:
+    """An eased tent: a pair of neighbours sums to 1, and the nearer keeps more of its own speckle."""
+    near, far = (reach - off) * (reach - off) * (2.0 * reach - off), off * off * (reach + off)
+    return near / ((near + far) * (1.0 + gap * gap * SPARSE_MM**-2))
+
+
+@step
+def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, travelled: Lanes, depth: Lanes) -> Lanes:
     """How far, on one axis, the picture moves with the probe instead of staying where the tracker put it."""
     # Between two frames, interpolate along the probe's path; then the offset from that path is what remains.
-    path = phase * where(ahead, item(entries, at + field.STEP_NEXT), item(entries, at + field.STEP_PREVIOUS))
-    still = phase * where(ahead, item(entries, at + field.STILL_NEXT), item(entries, at + field.STILL_PREVIOUS))
-    jitter = still + item(entries, at + field.JITTER) * yielded(
-        offset - path, item(entries, at + field.PER_JITTER_RANGE)
-    )
-    soft = softness(depth, item(entries, at + field.SURFACE))
-    return jitter + soft * yielded(offset - jitter, item(entries, at + field.PER_TISSUE_RANGE))
+    shift = travelled * where(ahead, item(entries, at + field.STILL_NEXT), item(entries, at + field.STILL_PREVIOUS))
+    if item(entries, at + field.JITTER) > 0:
+        path = travelled * where(ahead, item(entries, at + field.STEP_NEXT), item(entries, at + field.STEP_PREVIOUS))
+        small = yielded(offset - path, item(entries, at + field.PER_JITTER_RANGE))
+        shift = shift + small * item(entries, at + field.JITTER)
+    if item(entries, at + field.SURFACE) > 0:
+        soft = softness(depth, item(entries, at + field.SURFACE))
+        shift = shift + soft * yielded(offset - shift, item(entries, at + field.PER_TISSUE_RANGE))
+    return shift
+
+
+@step
+def place_in_frame(entries: Array, at: int, x: Lanes, y: Lanes, ahead: Lanes, travelled: Lanes) -> tuple[Lanes, Lanes]:
+    u, v = at_pixel(entries, at + field.U, x, y), at_pixel(entries, at + field.V, x, y)
+    if item(entries, at + field.FOLLOWS) > 0:
+        depth = v * item(entries, at + field.DEPTH_PER_ROW) + item(entries, at + field.DEPTH_AT_ROW_0)
+        depth = smaller(larger(depth, 0.0), 1.0)
+        offset_u = at_pixel(entries, at + field.OFFSET_U, x, y)
+        offset_v = at_pixel(entries, at + field.OFFSET_V, x, y)
+        u = u + followed(entries, at + field.SIDEWAYS, offset_u, ahead, travelled, depth)
+        v = v + followed(entries, at + field.DOWNWARDS, offset_v, ahead, travelled, depth)
+    return u, v
+
+
+@step
+def read_frame(
+    entries: Array, at: int, pixels: int, edges: int, u: Lanes, v: Lanes, wanted: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The grey level at (u, v), and a feather that rises from 0 at the picture's edge to 1. An address may be 0."""
+    left, right = item(entries, at + field.LEFT), item(entries, at + field.RIGHT)
+    top, bottom = item(entries, at + field.TOP), item(entries, at + field.BOTTOM)
+    inside_u, inside_v = smaller(u - left, right - u), smaller(v - top, bottom - v)
+    feather = (inside_u + 0.5) * item(entries, at + field.FEATHER_U)
+    feather = smaller(smaller(feather, (inside_v + 0.5) * item(entries, at + field.FEATHER_V)), 1.0)
+    wanted = wanted & (feather > 0.0)
+    u, v = smaller(larger(u, left), right), smaller(larger(v, top), bottom)
+    column, row, columns = to_int(u), to_int(v), to_int(item(entries, at + field.COLUMNS))
+    across, down = u - to_float(column), v - to_float(row)
+    cubic_u, cubic_v, gain = inside_u > 1.0, inside_v > 1.0, across * 0.0 + 1.0
+    if edges != 0:
+        upper = word_at(edges, row * columns + column, wanted)
+        if any_lane(wanted & ((upper & 255) < 255)):
+            # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
+            lower = word_at(edges, (row + 1) * columns + column, wanted & (down > 0.0))
+            unmasked, clear = bilinear(is_picture(upper), is_picture(lower), across, down), (upper & 255) == 255
+            wanted, cubic_u, cubic_v = wanted & (unmasked > 0.5), cubic_u & clear, cubic_v & clear
+            feather = smaller(feather, bilinear(upper, lower, across, down) * item(entries, at + field.FEATHER_EDGE))
+            gain = 1.0 / larger(unmasked, 0.5)
+    grey = across * 0.0
+    if pixels != 0 and any_lane(wanted):
+        r0, r1, r2, r3 = four_rows(pixels, columns, to_int(bottom), column, row, down, cubic_u, cubic_v, wanted)
+        grey = gain * cubic(r0, r1, r2, r3, across, down, cubic_u, cubic_v)
+    return grey, where(wanted, feather, 0.0)
 
 
 @step
@@ -74,88 +136,42 @@ def blend(
         distance = at_pixel(entries, at + field.DISTANCE, x, y)
         if not any_lane(abs(distance) < item(entries, at + field.REACH)):
             continue
-
-        # The frame reaches as far as whichever neighbour lies on the pixel's side of it.
-        side = where(distance < 0.0, -1.0, 1.0)
-        gap_next = side * at_pixel(entries, at + field.GAP_NEXT, x, y)
-        gap_previous = side * at_pixel(entries, at + field.GAP_PREVIOUS, x, y)
-        gap, ahead = larger(larger(gap_next, gap_previous), 0.0), gap_next > gap_previous
+        gap, ahead = gap_on_this_side(entries, at, x, y, distance)
         reach = larger(smaller(gap, item(entries, at + field.REACH)), item(entries, at + field.LEAST_REACH))
         wanted = (abs(distance) < reach) & (cost < final_level)
         if not any_lane(wanted):
             continue
-        phase = abs(distance) / reach
-        travelled = abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
         doubt = distance * distance * HALF_CONFIDENCE_MM**-2 + item(entries, at + field.MISMATCH)
         if item(entries, at + field.K_BEAM) > 0:
             angle_squared = beam_angle_squared(entries, at, x, y)
             cost = cost + sqrt(angle_squared + SOFT_ANGLE_SQUARED) * item(entries, at + field.K_BEAM)
             doubt = doubt + angle_squared * HALF_CONFIDENCE_RAD**-2
             wanted = wanted & (cost < final_level)
-
-        u, v = at_pixel(entries, at + field.U, x, y), at_pixel(entries, at + field.V, x, y)
-        if item(entries, at + field.FOLLOWS) > 0:
-            depth = v * item(entries, at + field.DEPTH_PER_ROW) + item(entries, at + field.DEPTH_AT_ROW_0)
-            depth = smaller(larger(depth, 0.0), 1.0)
-            offset_u, offset_v = (
-                at_pixel(entries, at + field.OFFSET_U, x, y),
-                at_pixel(entries, at + field.OFFSET_V, x, y),
-            )
-            u = u + followed(entries, at + field.SIDEWAYS, offset_u, ahead, travelled, depth)
-            v = v + followed(entries, at + field.DOWNWARDS, offset_v, ahead, travelled, depth)
-
-        left, right = item(entries, at + field.LEFT), item(entries, at + field.RIGHT)
-        top, bottom = item(entries, at + field.TOP), item(entries, at + field.BOTTOM)
-        feather = smaller(
-            (smaller(u - left, right - u) + 0.5) * item(entries, at + field.FEATHER_U),
-            (smaller(v - top, bottom - v) + 0.5) * item(entries, at + field.FEATHER_V),
-        )
-        wanted = wanted & (feather > 0.0)
-        if not any_lane(wanted):
-            continue
-        u, v = smaller(larger(u, left), right), smaller(larger(v, top), bottom)
-        whole_u, whole_v, columns = to_int(u), to_int(v), to_int(item(entries, at + field.COLUMNS))
-        across, down = u - to_float(whole_u), v - to_float(whole_v)
-        pixel = whole_v * columns + whole_u
-        cubic_u, cubic_v = (u >= left + 1.0) & (u < right - 1.0), (v >= top + 1.0) & (v < bottom - 1.0)
-        pixels, edges, unmasked = item(addresses, 2 * index), item(addresses, 2 * index + 1), zero + 1.0
-        if edges != 0:
-            upper = word_at(edges, pixel, wanted)
-            clear = (upper & 255) == 255
-            if any_lane(wanted & ((upper & 255) < 255)):
-                # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
-                lower = word_at(edges, pixel + columns, wanted & (down > 0.0))
-                unmasked = bilinear(is_picture(upper), is_picture(lower), across, down)
-                wanted, cubic_u, cubic_v = wanted & (unmasked > 0.5), cubic_u & clear, cubic_v & clear
-                feather = smaller(
-                    feather, bilinear(upper, lower, across, down) * item(entries, at + field.FEATHER_EDGE)
-                )
-                unmasked = 1.0 / larger(unmasked, 0.5)
+            if not any_lane(wanted):
+                continue
         if item(used, index) == 0:
             used[index] = 1
-        grey = zero
-        if pixels != 0:
-            grey = unmasked * grey_at(pixels, pixel, columns, across, down, cubic_u, cubic_v, wanted)
 
-        # An eased tent: a pair of neighbours still sums to 1, and the nearer keeps more of its own speckle.
-        near, feather = (1.0 - phase) * (1.0 - phase) * (1.0 - phase), smaller(feather, 1.0)
-        here = near / ((near + phase * phase * phase) * (1.0 + gap * gap * SPARSE_MM**-2))
+        travelled = abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
+        u, v = place_in_frame(entries, at, x, y, ahead, travelled)
+        grey, feather = read_frame(
+            entries, at, item(addresses, 2 * index), item(addresses, 2 * index + 1), u, v, wanted
+        )
         share = where(ahead, item(entries, at + field.SHARE_TO_NEXT), item(entries, at + field.SHARE_TO_PREVIOUS))
-        here = here * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
+        here = (
+            tent(abs(distance), reach, gap) * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
+        )
+        wanted = feather > 0.0
         here = where(wanted, larger(here, 1e-9), 0.0)
 
         # Raise the level to this frame's cost. A curved probe's costs can come out of order, and start under water.
         new_level = where(wanted, larger(level, cost), level)
         rise, under = new_level - level, here * larger(new_level - cost, 0.0)
-        level = new_level
         weight = weight + rise * presence + under
         weight_grey = weight_grey + rise * presence_grey + under * grey
         weight_doubt = weight_doubt + rise * presence_doubt + under * doubt
-        presence, presence_grey, presence_doubt = (
-            presence + here,
-            presence_grey + here * grey,
-            presence_doubt + here * doubt,
-        )
+        level, presence = new_level, presence + here
+        presence_grey, presence_doubt = presence_grey + here * grey, presence_doubt + here * doubt
         room = larger(1.0 / presence - 1 / FULL_PRESENCE, LEAST_RISE)
         final_level = where(wanted, smaller(final_level, level + room), final_level)
 

@@ -5,6 +5,7 @@ show only when their own pose is asked for. This is what keeps a slow or lingeri
 """
 
 import math
+import zlib
 
 import numpy as np
 
@@ -24,8 +25,9 @@ NEW_GROUND_PX = 0.87
 END_REACH_MM = 0.25
 """How far a frame reaches where it has no neighbour: about half the thickness of an ultrasound slice."""
 
-# A segment's layout, in its own pixels. The first four bound the picture.
-TOP, BOTTOM, LEFT, RIGHT, ROWS, COLUMNS, FACE_U, FACE_V, APEX_U, APEX_V, CURVED, BEAM_SIGN, PASS = range(13)
+# A segment's layout, in its own pixels. The first four bound the picture. LOOK is the same for segments that
+# have the same shape, mask and probe.
+TOP, BOTTOM, LEFT, RIGHT, ROWS, COLUMNS, FACE_U, FACE_V, APEX_U, APEX_V, CURVED, BEAM_SIGN, PASS, LOOK = range(14)
 
 # A frame's row. TO_U, TO_V and NORMAL measure an offset from its first pixel; PREVIOUS_GAP is the widest distance
 # to that neighbour, TRAVEL how far the face has moved since it, and ARC how far the picture has since the pass began.
@@ -40,7 +42,9 @@ def layout_of(segment: Segment) -> list[float]:
     probe = segment.probe
     apex = (*(probe.apex_px or (0, 0)), probe.apex_px is not None)
     bounds = picture_bounds(segment.shape, segment.mask)
-    return [*bounds, *segment.shape, *probe.face_px, *apex, -1 if probe.upward else 1, segment.pass_id]
+    layout = [*bounds, *segment.shape, *probe.face_px, *apex, -1 if probe.upward else 1]
+    look = zlib.crc32(b"" if segment.mask is None else segment.mask.data, zlib.crc32(repr(layout).encode()))
+    return [*layout, segment.pass_id, look]
 
 
 class Chain:
@@ -53,7 +57,7 @@ class Chain:
             self._layouts: Growing = earlier._layouts
         else:
             self._rows, self._sieve = Growing(np.float64, FIELDS), Growing(np.float64, SIEVE_FIELDS)
-            self._layouts = Growing(np.float64, PASS + 1)
+            self._layouts = Growing(np.float64, LOOK + 1)
         for segment in snapshot.segments[len(self._layouts.items) :]:
             self._layouts.extend([layout_of(segment)])
         known = len(self._rows.items)
@@ -70,7 +74,7 @@ class Chain:
 
 
 @step
-def _apart(pose: Pose, layout: Array, other: Pose, other_row: Array) -> tuple[float, float]:
+def apart(pose: Pose, layout: Array, other: Pose, other_row: Array) -> tuple[float, float]:
     """Over the picture's corners: the furthest that one has moved from `other`, and the furthest off its plane."""
     moved = off_plane = 0.0
     for corner in range(4):
@@ -104,7 +108,7 @@ def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: A
 
         key = int(rows[index - 1, LAST_KEY])
         key_pose, key_row = pose_of(poses[key]), rows[key]
-        moved, gap = _apart(pose, layout, key_pose, key_row)
+        moved, gap = apart(pose, layout, key_pose, key_row)
         row[ARC] = key_row[ARC] + moved
         if moved < NEW_GROUND_PX * pixel_mm and segment_of[key] == segment_of[index]:
             row[IS_KEY], row[LAST_KEY] = 0, key

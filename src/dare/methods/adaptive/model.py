@@ -13,8 +13,10 @@ from dare.geometry import Plane
 from dare.kernels.device import device_named
 from dare.methods.adaptive import chain
 from dare.methods.adaptive.blend import draw_tiles
+from dare.methods.adaptive.describe import Request, Tables
 from dare.methods.adaptive.edges import edge_map
-from dare.methods.adaptive.plan import Plan, Planner
+from dare.methods.adaptive.plan import Plan, make_plan
+from dare.methods.adaptive.retire import retirements
 from dare.methods.adaptive.tissue import TissueEstimate
 from dare.methods.base import Model, Settings
 from dare.store.frames import FrameStore
@@ -58,14 +60,25 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         self._snapshot = snapshot
         self._chain: chain.Chain = chain.Chain(snapshot, earlier._chain if earlier else None)
         self.tissue: TissueEstimate = TissueEstimate(snapshot, self._chain, earlier.tissue if earlier else None)
-        self._planner = Planner(snapshot, self._chain, self.tissue.table)
+        links, retired = (
+            self._chain,
+            retirements(snapshot, self._chain, earlier._tables.retirements if earlier else None),
+        )
+        self._tables: Tables = Tables(
+            snapshot.segment_of, links.layouts, links.rows, links.sieve, links.pass_lengths, retired, self.tissue.table
+        )
+        self._has_give = bool(self.tissue.table.any())
         self._device = device_named(device)
         self._frames: FrameStore | Pages = earlier._frames if earlier else self._device.frames(snapshot.store)
         known = len(earlier._snapshot) if earlier else 0
         self._device.preload(self._frames, snapshot.stored_as[known:])
 
         self._edge_maps: dict[int, Array] = dict(earlier._edge_maps) if earlier else {}
-        for segment, start, _ in snapshot.runs(known):
+        self._newest: dict[Shape | None, tuple[int, float, float]] = dict(earlier._newest) if earlier else {}
+        """The newest frame of each shape, and of any: its segment and its pixel size."""
+        for segment, start, stop in snapshot.runs(known):
+            pixel_u_mm, pixel_v_mm = links.rows[stop - 1, chain.PIXEL_U : chain.PIXEL_V + 1].tolist()
+            self._newest[segment.shape] = self._newest[None] = int(snapshot.segment_of[start]), pixel_u_mm, pixel_v_mm
             if start == 0 or snapshot.segment(start - 1) is not segment:
                 edges = edge_map(segment, self._chain.rows[start, chain.PIXEL_U])
                 if edges is not None:
@@ -99,20 +112,18 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         xp, stack = self._device.xp, (len(poses), *shape)
         self._device.require(5 * math.prod(stack), f"A stack of {len(poses)} previews", "Ask for fewer at once.")
         image, confidence = xp.empty(stack, np.uint8), xp.empty(stack, np.float32)
-        follows = settings.follow_tissue and bool(self.tissue.table.any())
-        options = (
-            settings.radius_mm,
-            settings.k_beam,
-            settings.k_normal,
-            settings.k_newer,
-            1.0 * follows,
-        )
+        request = self._request(shape, settings)
         step = max(1, min(_PIXELS_PER_PLAN // (shape[0] * shape[1]), 256))
         for start in range(0, len(poses), step):
             part = slice(start, start + step)
-            plan = self._planner.plan(poses[part], shape, options)
+            plan = make_plan(poses[part], request, self._tables)
             self._draw(plan, np.arange(len(plan.spans), dtype=np.int32), image[part], confidence[part])
         return image, confidence
+
+    def _request(self, shape: Shape, settings: AdaptiveSettings) -> Request:
+        like = self._newest.get(shape) or self._newest.get(None, (0, 1.0, 1.0))
+        weights = settings.k_beam, settings.k_normal, settings.k_newer
+        return Request(*shape, settings.radius_mm, *weights, float(settings.follow_tissue and self._has_give), *like)
 
     def _draw(self, plan: Plan, tiles: Array, image: Array, confidence: Array) -> None:
         """Draw with the frames at hand. If one that matters was missing, page in those that matter and draw again."""
@@ -122,7 +133,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
 
         def draw(used: Array) -> None:
             tables = (plan.spans, plan.lists, plan.entries, addresses, used)
-            device.run(draw_tiles, len(tiles), tiles, *plan.shape, *tables, image, confidence)
+            device.run(draw_tiles, len(tiles), tiles, *image.shape[1:], *tables, image, confidence)
 
         with frames.holding(ids, load=False) as addresses[:, 0]:
             if addresses[:, 0].all():

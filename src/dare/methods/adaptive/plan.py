@@ -2,26 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dare.arrays import Array, Floats, Shape
+from dare.arrays import Array, Floats
 from dare.kernels import threads
-from dare.kernels.compile import kernel, step
+from dare.kernels.compile import allocating_kernel, step
 from dare.kernels.threads import claim, jobs
 from dare.kernels.vectors import Pose, Vector, dot, length, minus, point_at, pose_of, vector
-from dare.methods.adaptive import chain
+from dare.methods.adaptive import chain, retire
 from dare.methods.adaptive import entry as field
 from dare.methods.adaptive.blend import TILE_PX
-from dare.methods.adaptive.describe import describe
-from dare.store.snapshot import Snapshot
+from dare.methods.adaptive.describe import Request, Tables, describe, state_of
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     """Tiles are numbered plane by plane, then row by row. lists[spans[t, 0]:spans[t, 1]] are tile t's entries."""
 
-    shape: Shape
     spans: Array
     lists: Array
     entries: Array
@@ -29,38 +28,35 @@ class Plan:
     """Each entry's frame."""
 
 
-class Planner:
-    def __init__(self, snapshot: Snapshot, links: chain.Chain, tissue: Array) -> None:
-        self._tables = (snapshot.segment_of, links.layouts, links.rows, links.pass_lengths, links.sieve, tissue)
-
-    def plan(self, planes: Floats, shape: Shape, options: tuple[float, ...]) -> Plan:
-        tiles = len(planes) * -(-shape[0] // TILE_PX) * -(-shape[1] // TILE_PX)
-        spans = np.empty((tiles, 2), np.int32)
-        entry_room, list_room = 2048 + 256 * len(planes), 65536 + 16 * tiles
-        while True:
-            entries, frames = np.empty((entry_room, field.FIELDS), np.float32), np.empty(entry_room, np.int32)
-            lists, taken = np.empty(list_room, np.int32), np.zeros((2, 1), np.int64)
-            made = (spans, lists, entries, frames, taken)
-            threads.run(_plan, planes, *shape, options, *self._tables, *made, most_threads=len(planes))
-            (entry_count,), (list_count,) = taken.tolist()
-            if entry_count <= entry_room and list_count <= list_room:
-                return Plan(shape, spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
-            entry_room, list_room = max(entry_room, entry_count), max(list_room, list_count)
+def make_plan(planes: Floats, request: Request, tables: Tables) -> Plan:
+    tiles = len(planes) * -(-request.rows // TILE_PX) * -(-request.columns // TILE_PX)
+    spans = np.empty((tiles, 2), np.int32)
+    entry_room, list_room = 2048 + 512 * len(planes), 65536 + 32 * tiles
+    while True:
+        entries, frames = np.empty((entry_room, field.FIELDS), np.float32), np.empty(entry_room, np.int32)
+        lists, taken = np.empty(list_room, np.int32), np.zeros(2, np.int64)
+        made = (spans, lists, entries, frames, taken)
+        # Numba takes plain tuples in a fraction of the time that it needs to look at named ones.
+        threads.run(_plan, planes, tuple(request), tuple(tables), *made, most_threads=len(planes))
+        entry_count, list_count = taken.tolist()
+        if entry_count <= entry_room and list_count <= list_room:
+            return Plan(spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
+        entry_room, list_room = max(entry_room, entry_count), max(list_room, list_count)
 
 
 @step
-def _sift(plane: Pose, rows: int, columns: int, sieve: Array, radius_mm: float, near: Array) -> int:
+def _sift(plane: Pose, request: Request, tables: Tables, near: Array) -> int:
     """List the frames whose slab and whose bounding sphere meet the image."""
-    half_across, half_down = (columns - 1) / 2, (rows - 1) / 2
+    half_across, half_down = (request.columns - 1) / 2, (request.rows - 1) / 2
     centre = point_at(plane, half_across, half_down)
     size_mm = half_across * length(plane[1]) + half_down * length(plane[2])
-    count = 0
-    for index in range(len(sieve)):
-        row = sieve[index]
+    count, least_reach = 0, max(request.radius_mm, retire.SAME_VIEW_MM)
+    for index in range(len(tables.sieve)):
+        row = tables.sieve[index]
         normal, apart = vector(row, chain.SIEVE_NORMAL), minus(centre, vector(row, chain.SIEVE_CENTRE))
-        reach = max(row[chain.SIEVE_REACH], radius_mm)
+        reach = max(row[chain.SIEVE_REACH], least_reach)
         spread = half_across * abs(dot(normal, plane[1])) + half_down * abs(dot(normal, plane[2]))
-        if abs(dot(normal, apart)) < spread + reach:
+        if abs(dot(normal, apart)) < spread + reach and (spread < reach or state_of(tables, index) != retire.RETIRED):
             near[count] = index
             count += length(apart) < size_mm + row[chain.SIEVE_RADIUS] + reach
     return count
@@ -117,19 +113,12 @@ def _doubles(entry: Array, at: int) -> Vector:
     return float(np.float64(entry[at])), float(np.float64(entry[at + 1])), float(np.float64(entry[at + 2]))
 
 
-@kernel
+@allocating_kernel
 def _plan(
     tickets: Array,
     planes: Array,
-    rows: int,
-    columns: int,
-    options: tuple[float, ...],
-    segment_of: Array,
-    layouts: Array,
-    chain_rows: Array,
-    pass_lengths: Array,
-    sieve: Array,
-    tissue: Array,
+    asked: Any,
+    known: Any,
     spans: Array,
     lists: Array,
     entries: Array,
@@ -137,31 +126,20 @@ def _plan(
     taken: Array,
 ) -> None:
     """Plan each plane into room claimed from `entries` and `lists`. If that runs out, `taken` has the need."""
-    down, across = -(-rows // TILE_PX), -(-columns // TILE_PX)
-    near = np.empty(len(sieve), np.int32)
+    request, tables = Request(*asked), Tables(*known)
+    down, across = -(-request.rows // TILE_PX), -(-request.columns // TILE_PX)
+    near = np.empty(len(tables.sieve), np.int32)
     first, last = np.empty(down), np.empty(down)
     for job in jobs(tickets, len(planes)):
         plane = pose_of(planes[job])
-        sifted = _sift(plane, rows, columns, sieve, options[0], near)
+        sifted = _sift(plane, request, tables, near)
         drafts, costs = np.empty((sifted, field.FIELDS), np.float32), np.empty(sifted)
         touched, order = np.empty((sifted, down, 2), np.int32), np.empty(sifted, np.int32)
         count = 0
         for place in range(sifted):
             index = near[place]
-            costs[count] = describe(
-                drafts[count],
-                plane,
-                rows,
-                columns,
-                index,
-                segment_of,
-                layouts,
-                chain_rows,
-                pass_lengths,
-                tissue,
-                options,
-            )
-            if costs[count] < math.inf and _touch(drafts[count], columns, first, last, touched[count]):
+            costs[count] = describe(drafts[count], plane, index, request, tables)
+            if costs[count] < math.inf and _touch(drafts[count], request.columns, first, last, touched[count]):
                 near[count], order[count] = index, count
                 count += 1
         _sort(order, count, costs)
@@ -175,7 +153,7 @@ def _plan(
                 for tile in range(band * across + touched[draft, band, 0], band * across + touched[draft, band, 1]):
                     own[tile, 1] += 1
                     total += 1
-        first_entry, start = claim(taken[0], count), claim(taken[1], total)
+        first_entry, start = claim(taken, count), claim(taken[1:], total)
         if first_entry + count > len(entries) or start + total > len(lists):
             continue
         for tile in range(len(own)):

@@ -12,7 +12,7 @@ import numpy as np
 from dare.arrays import Array
 from dare.errors import DareError
 from dare.kernels.access import gather, item, scatter, store_run, word_at
-from dare.kernels.compile import kernel, step
+from dare.kernels.compile import allocating_kernel, step
 from dare.kernels.device import Device
 from dare.kernels.grid import THREADS
 from dare.kernels.lanes import Lanes, any_lane, floor, larger, smaller, to_float, to_int, where
@@ -146,7 +146,7 @@ def _measured(real: Array, at: int, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
     return x * item(real, at + 1) + y * item(real, at + 2) + z * item(real, at + 3) + item(real, at)
 
 
-@kernel
+@allocating_kernel
 def _list_pairs(whole: Array, real: Array, boxes: Array, keys: Array, frames: Array) -> int:
     count, brick = 0, np.empty(3, np.int64)
     for frame in range(len(whole)):

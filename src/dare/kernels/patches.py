@@ -1,0 +1,65 @@
+"""An 8 x 8 patch of an image in one register, for CPUs that can pick bytes from one (AVX-512 VBMI).
+
+When all lanes read from one small neighbourhood, this is several times quicker than gathering each lane's bytes.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from dare.kernels.lanes import FLAG, INT, WIDTH, Call, ints, primitive
+
+PATCH_PX = 8
+_BYTE, _WORD, _ROW = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _supported(call: Call) -> bool:
+    return call.kinds[0].width == WIDTH and "+avx512vbmi" in call.context.codegen().magic_tuple()[2].split(",")
+
+
+def _rows(call: Call, count: int) -> list[Any]:
+    """Pointers to rows, from the arguments (lanes, address, stride)."""
+    start, stride = (call.context.cast(call.builder, call.values[at], call.kinds[at], types.int64) for at in (1, 2))
+    addresses = [call.builder.add(start, call.builder.mul(stride, _ROW(row))) for row in range(count)]
+    return [call.builder.inttoptr(address, _ROW.as_pointer()) for address in addresses]
+
+
+def _load_patch(call: Call) -> Any:
+    if not _supported(call):
+        return call.values[0]
+    patch = ir.Constant(ir.VectorType(_ROW, PATCH_PX), ir.Undefined)
+    for number, row in enumerate(_rows(call, PATCH_PX)):
+        patch = call.builder.insert_element(patch, call.builder.load(row, align=1), _WORD(number))
+    return call.builder.bitcast(patch, call.values[0].type)
+
+
+def _pick_bytes(call: Call) -> Any:
+    if not _supported(call):
+        return call.values[0]
+    as_bytes = [call.builder.bitcast(value, ir.VectorType(_BYTE, 4 * WIDTH)) for value in call.values]
+    picked = call.intrinsic("llvm.x86.avx512.permvar.qi.512", as_bytes[0].type, *as_bytes)
+    return call.builder.bitcast(picked, call.values[0].type)
+
+
+def _prefetch_rows(call: Call) -> Any:
+    for row in _rows(call, 4):
+        pointer = call.builder.bitcast(row, _BYTE.as_pointer())
+        call.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, _WORD(0), _WORD(3), _WORD(1))
+    return call.context.get_dummy_value()
+
+
+def _lowest(call: Call) -> Any:
+    return call.intrinsic(f"llvm.vector.reduce.smin.v{call.kinds[0].width}i32", _WORD, call.values[0])
+
+
+has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_supported(call)), "false")
+"""has_patches(lanes): a constant. The rest of this module may be used only where it is true."""
+load_patch = primitive("load_patch", ints, _load_patch)
+"""load_patch(lanes, address, stride)"""
+pick_bytes = primitive("pick_bytes", ints, _pick_bytes)
+"""pick_bytes(patch, places): each byte of `places`, 8 row + column modulo 64, becomes that pixel."""
+prefetch_rows = primitive("prefetch_rows", lambda *_: types.none, _prefetch_rows)
+"""prefetch_rows(lanes, address, stride): start four rows on their way to the cache. Any address is safe."""
+lowest = primitive("lowest", lambda _: INT, _lowest)
+"""The lowest integer in any lane."""
