@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.workload import planes_near
 from tests.methods import adaptive_oracle, paper_oracle
 
 PATCH = (40, 40)
@@ -13,13 +14,16 @@ def middle_patch(plane):
     return patch
 
 
-def check_adaptive(volume, sweep, plane):
+def check_adaptive(volume, sweep):
+    # The plain version retires no frames, so look away from where the probe turns back over its own views.
+    plane = planes_near(sweep.image_to_world[200:400], 1)[0]
     image, covered = adaptive_oracle.reslice([sweep], middle_patch(plane), PATCH)
     assert covered.any()
     assert abs(volume.reslice(middle_patch(plane), PATCH).image - image).max() <= 1
 
 
-def check_paper(volume, sweep, plane):
+def check_paper(volume, sweep):
+    plane = planes_near(sweep.image_to_world, 1)[0]
     patch = middle_patch(plane)
     offsets = np.linalg.solve(sweep.image_to_world, np.tile(patch[:, 3:], (len(sweep), 1, 1)))[:, 2, 0]
     image, covered, certain = paper_oracle.reslice([sweep.select(abs(offsets) < 40)], patch, PATCH)

@@ -26,7 +26,7 @@ def rows():
         _, whole_s = finished(lambda method=method: dare.reconstruct(sweep, method, "cuda"))
         cupy.get_default_memory_pool().free_all_blocks()
         volume, seconds = finished(lambda method=method: Volume(exam, method, "cuda"))
-        (check_paper if method == "dare" else check_adaptive)(volume, sweep, planes[0])
+        (check_paper if method == "dare" else check_adaptive)(volume, sweep)
         rate, note = (
             sweep.frames.size / 1e9,
             f"{card}; {sweep.frames.size / 1e9 / whole_s:.2f} with the copy into the exam",

@@ -29,7 +29,7 @@ def standard_rows(sweep, planes, vtk):
     for method, least_rate, radii in (("adaptive", 200, {0: 0.5}), ("dare", 80, {0.125: 1.5, 0.25: 2.5, 0.5: 5})):
         dare.reconstruct([], method, "cpu").warm_up()
         volume, seconds = timed(lambda method=method: dare.reconstruct(sweep, method, "cpu"))
-        (check_paper if method == "dare" else check_adaptive)(volume, sweep, planes[0])
+        (check_paper if method == "dare" else check_adaptive)(volume, sweep)
         yield Row(f"`{method}`: build", sweep.frames.size / seconds / 1e6, "Mpixel/s", at_least=least_rate)
         if method == "dare":
             yield Row(

@@ -91,6 +91,13 @@ def _item(call: Call) -> Any:
     return call.builder.load(call.builder.gep(call.start(), [index]))
 
 
+def _prefetch_fours(call: Call) -> Any:
+    for lane in range(0, call.kinds[1].width, 4):
+        for line in range(3):
+            call.prefetch(call.builder.gep(_first_lane(call, _BYTE, lane), [_WORD(64 * line)]))
+    return call.context.get_dummy_value()
+
+
 def _read(array: Any, *kinds: Any) -> Any:
     return like(element_of(array.dtype), *kinds)
 
@@ -118,6 +125,8 @@ store_run = primitive("store_run", _nothing, lambda call: _store_runs(call, 16),
 """store_run(array, index, values), for indexes that count up by one from lane to lane."""
 store_fours = primitive("store_fours", _nothing, lambda call: _store_runs(call, 4), "{0}[{1}] = {2}")
 """store_fours(array, index, values), for indexes that count up by one within each four lanes."""
+prefetch_fours = primitive("prefetch_fours", _nothing, _prefetch_fours)
+"""prefetch_fours(array, index): start 192 bytes from every fourth lane's index on their way to a CPU's cache."""
 word_at = primitive(
     "word_at",
     ints,

@@ -87,6 +87,10 @@ class Call:
         kind = ir.FunctionType(result, [value.type for value in values])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), values)
 
+    def prefetch(self, pointer: Any) -> None:
+        byte = self.builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), byte, *map(_ELEMENTS[INT], (0, 3, 1)))
+
     def maths(self, name: str, element: Any) -> Any:
         """An LLVM intrinsic on all arguments."""
         values = [self.argument(index, element) for index in range(len(self.values))]
@@ -209,6 +213,8 @@ lane_numbers = primitive(
 """0 to 15."""
 single = primitive("single", lambda _: LanesType(INT, 2), lambda call: call.argument(0, INT))
 """An integer as a GPU thread has it. It is held twice over, as LLVM miscompiles vectors of one."""
+on_cpu = primitive("on_cpu", lambda: FLAG, lambda _: ir.IntType(1)(1), "false")
+"""A constant, to guard what a GPU has no use for."""
 larger = primitive("larger", _common, _extreme(">"), "max(({result})({0}), ({result})({1}))")
 """The larger of two. The second, if the first is NaN."""
 smaller = primitive("smaller", _common, _extreme("<"), "min(({result})({0}), ({result})({1}))")

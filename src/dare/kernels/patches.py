@@ -44,8 +44,7 @@ def _pick_bytes(call: Call) -> Any:
 
 def _prefetch_rows(call: Call) -> Any:
     for row in _rows(call, 4):
-        pointer = call.builder.bitcast(row, _BYTE.as_pointer())
-        call.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, _WORD(0), _WORD(3), _WORD(1))
+        call.prefetch(row)
     return call.context.get_dummy_value()
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from dare.arrays import Array
 from dare.geometry import Plane
-from dare.kernels.access import gather, item, load_run, load_same, scatter, store_run
+from dare.kernels.access import gather, item, load_run, load_same, prefetch_fours, scatter, store_run
 from dare.kernels.compile import step
 from dare.kernels.device import Device
-from dare.kernels.lanes import Lanes, any_lane, exp, floor, larger, smaller, sqrt, to_float, to_int, where
+from dare.kernels.lanes import Lanes, any_lane, exp, floor, larger, on_cpu, smaller, sqrt, to_float, to_int, where
 from dare.methods.paper.index import Part
 from dare.methods.paper.lattice import (
     BRICK,
@@ -90,37 +90,45 @@ class Slab:
             [self._middle, *self._slopes, self._half, decay, per_full_weight, *self._coordinates.flat], np.float32
         )
 
-        sums, blocks = xp.empty(cells, np.float32), size_a * size_b // BRICK**2
-        lowest, keys = self._bricks(shear_a, shear_b)
+        sums, columns_used = xp.empty(cells, np.float32), self._columns_used()
+        lowest, keys = self._bricks(columns_used, shear_a, shear_b)
         for number, part in enumerate(parts):
             found = np.minimum(np.searchsorted(part.keys, keys), len(part.keys) - 1)
             slots = np.where(part.keys[found] == keys, found, -1).astype(np.int32)
             stages = int(number > 0), int(number == len(parts) - 1 and decay == 0)
-            index = (lowest, slots, keys.shape[2], part.starts, part.samples, weights[part.start : part.stop])
-            device.run(sum_voxels, blocks, *stages, whole, real, *index, sums)
+            index = (lowest, slots, keys.shape[1], part.starts, part.samples, weights[part.start : part.stop])
+            device.run(sum_voxels, len(columns_used), columns_used, *stages, whole, real, *index, sums)
         image, confidence = xp.empty(self._shape, np.uint8), xp.empty(self._shape, np.float32)
         tiles = -(-rows // BRICK) * -(-columns // BRICK)
         if decay == 0:
             boxed = xp.empty(cells // self._layers * (self._layers - 2 * self._radius), np.float32)
-            device.run(box_along_b, blocks, whole, sums, boxed)
+            device.run(box_along_b, len(columns_used), columns_used, whole, sums, boxed)
             device.run(box_pixels, tiles, whole, real, boxed, image, confidence)
         else:
             device.run(weigh_pixels, tiles, whole, real, sums, image, confidence)
         return image, confidence
 
-    def _bricks(self, shear_a: Array, shear_b: Array) -> tuple[Array, Array]:
+    def _columns_used(self) -> Array:
+        """The columns of bricks, numbered along a and then b, that lie within the radius of some pixel."""
+        (first_a, ua, va), (first_b, ub, vb), _ = self._coordinates.tolist()
+        a = np.arange(BRICK / 2 - first_a, self._size[0] - first_a, BRICK)
+        b = np.arange(BRICK / 2 - first_b, self._size[1] - first_b, BRICK)[:, None]
+        area, reach = ua * vb - ub * va, BRICK / 2 + self._radius + 0.1
+        used = []
+        for per_a, per_b, count in ((vb / area, -va / area, self._shape[1]), (-ub / area, ua / area, self._shape[0])):
+            half = (count - 1) / 2
+            used.append(np.abs((per_a * a - half) + per_b * b) <= half + reach * (abs(per_a) + abs(per_b)))
+        return np.flatnonzero(used[0] & used[1]).astype(np.int32)
+
+    def _bricks(self, columns: Array, shear_a: Array, shear_b: Array) -> tuple[Array, Array]:
         """For each column of bricks, the lowest that the slab meets, and the keys from that one up."""
-        lowest = (shear_b.reshape(-1, BRICK).min(axis=1)[:, None] + shear_a.reshape(-1, BRICK).min(axis=1)) // BRICK
+        b, a = np.divmod(columns, self._size[0] // BRICK, dtype=np.int64)
+        end_a, end_b = ((BRICK - 1) * (slope < 0) for slope in self._slopes)
+        lowest = (shear_a[end_a::BRICK][a] + shear_b[end_b::BRICK][b]) // BRICK
         depth = int(self._layers + BRICK * (abs(self._slopes[0]) + abs(self._slopes[1])) + 1) // BRICK + 2
-        along = (
-            np.arange(lowest.shape[1])[:, None],
-            np.arange(len(lowest))[:, None, None],
-            lowest[:, :, None] + np.arange(depth),
-        )
-        world = {
-            axis: steps + origin // BRICK for axis, steps, origin in zip(self._axes, along, self._origin, strict=True)
-        }
-        return lowest, brick_key(world[0], world[1], world[2])
+        unit = [brick_key(*(int(axis == own) for axis in range(3))) - brick_key(0, 0, 0) for own in self._axes]
+        origin = brick_key(0, 0, 0) + sum(step * first // BRICK for step, first in zip(unit, self._origin, strict=True))
+        return lowest, (origin + a * unit[0] + b * unit[1])[:, None] + (lowest[:, None] + np.arange(depth)) * unit[2]
 
 
 @step
@@ -134,6 +142,7 @@ def _tile(block: int, thread: Lanes, width: int) -> tuple[Lanes, Lanes]:
 def sum_voxels(
     block: int,
     thread: Lanes,
+    columns: Array,
     adding: int,
     boxing: int,
     whole: Array,
@@ -149,10 +158,17 @@ def sum_voxels(
     """Equation 2 over each voxel of a column. With `boxing`, layer k becomes the sum of layers k to k + 2 radius."""
     size_a, layers = item(whole, COLUMNS_A), item(whole, LAYERS)
     area = size_a * item(whole, COLUMNS_B)
-    a, b = _tile(block, thread, size_a)
+    a, b = _tile(item(columns, block), thread, size_a)
     base = load_run(whole, a + SHEARS) + load_same(whole, b + SHEARS + size_a)
     middle = to_float(a) * item(real, SLOPE_A) + to_float(b) * item(real, SLOPE_B) + item(real, MIDDLE)
     in_brick = place_in_brick(a, item(whole, AXIS_A)) | place_in_brick(b, item(whole, AXIS_B))
+    if on_cpu():  # noqa: SIM102
+        if any_lane((b & 3) == 0):
+            # Four rows share their cache lines. Ask for them all at once, ahead of loops that would wait for each.
+            for layer in range(layers):
+                slot = gather(slots, ((base + layer) >> 4) + (block * depth - item(lowest, block)), True)
+                voxel = slot * BRICK_VOXELS + (in_brick | place_in_brick(base + layer, item(whole, AXIS_C)))
+                prefetch_fours(samples, gather(starts, voxel, slot >= 0))
     for layer in range(layers):
         c, cell = base + layer, b * size_a + a + 2 * layer * area
         grey, weight = middle * 0.0, middle * 0.0
@@ -180,11 +196,11 @@ def sum_voxels(
 
 
 @step
-def box_along_b(block: int, thread: Lanes, whole: Array, sums: Array, boxed: Array) -> None:
+def box_along_b(block: int, thread: Lanes, columns: Array, whole: Array, sums: Array, boxed: Array) -> None:
     """Neighbours beyond the slab are clamped into it: only sums that no pixel reads have any."""
     size_a, size_b, radius = item(whole, COLUMNS_A), item(whole, COLUMNS_B), item(whole, RADIUS)
     area, layers = size_a * size_b, item(whole, LAYERS) - 2 * radius
-    a, b = _tile(block, thread, size_a)
+    a, b = _tile(item(columns, block), thread, size_a)
     shear = load_same(whole, b + SHEARS + size_a)
     for layer in range(layers):
         grey, weight = to_float(a * 0), to_float(a * 0)
