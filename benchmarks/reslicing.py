@@ -78,7 +78,6 @@ def other_sweeps(sweep):
 
 def tenfold_rows(sweep, planes):
     poses, once = sweep.image_to_world, dare.reconstruct(sweep, device="cpu")
-    _, once_s = timed(lambda: dare.reconstruct(sweep, device="cpu"))
     further = [poses + np.pad([[0], [0], [90 * number]], ((0, 1), (3, 0))) for number in range(10)]
     for name, passes, at_most in (
         ("new ground", further, 1.3),
@@ -89,7 +88,7 @@ def tenfold_rows(sweep, planes):
         parts = [dare.Sweep(sweep.frames, part) for part in passes]
         _, seconds = timed(lambda v=volume, parts=parts, name=name: [v.add(part, "slower" in name) for part in parts])
         ten, one = side_by_side([volume.reslice, once.reslice], planes)
-        note = f"build {seconds / once_s:.1f} x, memory {volume.nbytes / once.nbytes:.1f} x"
+        note = f"built at {10 * sweep.frames.size / seconds / 1e6:.0f} Mpixel/s; memory {volume.nbytes / once.nbytes:.1f} x"
         yield Row(f"`adaptive`, ten times the frames: {name}", np.median(ten) / np.median(one), "x", at_most, note=note)
 
 

@@ -25,7 +25,7 @@ def key_frames(sweep):
             if moved < 0.87 * pixel:
                 continue
             if normal @ last["normal"] >= np.cos(np.radians(20)):
-                gap, travel = min(1.07 * abs(shifts[:4] @ last["normal"]).max(), 5), np.linalg.norm(shifts[4])
+                gap, travel = min(1.07 * abs(shifts[:4] @ last["normal"]).max(), 5 / 0.84), np.linalg.norm(shifts[4])
                 key["links"].append((last, gap, travel))
                 last["links"].append((key, gap, travel))
         keys.append(key)
@@ -49,15 +49,15 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     pose, (rows, columns) = key["pose"], sweep.shape
     axes = np.column_stack([pose[:3, :2], key["normal"]])
     u, v, distance = np.moveaxis((points - pose[:3, 3]) @ np.linalg.inv(axes).T, -1, 0)
-    widest, travel = (max([link[field] for link in key["links"]], default=0) for field in (1, 2))
-    least = min(max(travel, key["pixel"] / 4), 0.25) if len(key["links"]) == 2 else max(0.25, key["pixel"])
+    widest, travel = (0.84 * max([link[field] for link in key["links"]], default=0) for field in (1, 2))
+    least = min(max(travel, 0.21 * key["pixel"]), 0.21) if len(key["links"]) == 2 else max(0.25, key["pixel"])
     if abs(distance).min() > max(widest, least):
         return None
     gap, share_there = 0 * distance, key["share"]
     for other, _, _ in key["links"]:
         towards = np.sign(distance) * (distance - (points - other["pose"][:3, 3]) @ other["normal"])
         gap, share_there = np.maximum(gap, towards), np.where(towards > gap, other["share"], share_there)
-    reach = np.maximum(np.minimum(gap, max(widest, least)), least)
+    reach = np.maximum(np.minimum(0.84 * gap, max(widest, least)), least)
     phase = np.minimum(abs(distance) / reach, 1)
     share = key["share"] + (share_there - key["share"]) * abs(distance) * gap / np.maximum(gap, reach) ** 2
 
@@ -69,8 +69,8 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
         (np.minimum(u, columns - 1 - u) + 0.5) * sizes[0], (np.minimum(v, rows - 1 - v) + 0.5) * sizes[1]
     )
     feather = np.clip(inside_mm / min(4, abs(off_u).max() + abs(off_v).max() + key["pixel"]), 0, 1)
-    near, far = (1 - phase) ** 2 * (2 - phase), phase**2 * (1 + phase)
-    presence = near / (near + far) / (1 + (gap / 5) ** 2) * feather**2 * share
+    near = np.minimum((1 - phase) * 0.84 / 0.68, 1)
+    presence = (3 * near**2 - 2 * near**3) / (1 + (gap / 5) ** 2) * feather**2 * share
     presence = np.where((phase < 1) & (feather > 0), np.maximum(presence, 1e-9), 0)
 
     cost = k_beam * np.sqrt(2 - 2 * unit(pose[:3, 1]) @ unit(plane[:3, 1]) + 0.05**2)

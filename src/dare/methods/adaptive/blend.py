@@ -11,6 +11,7 @@ from dare.kernels.access import item, scatter, store_fours, word_at
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
 from dare.methods.adaptive import entry as field
+from dare.methods.adaptive.chain import SUPPORT
 from dare.methods.adaptive.sample import bilinear, cubic, four_rows, is_picture
 from dare.methods.adaptive.yielding import softness, yielded
 
@@ -52,10 +53,10 @@ def gap_on_this_side(entries: Array, at: int, x: Lanes, y: Lanes, distance: Lane
 
 
 @step
-def tent(off: Lanes, reach: Lanes, gap: Lanes) -> Lanes:
+def tent(phase: Lanes, gap: Lanes) -> Lanes:
     """An eased tent: a pair of neighbours sums to 1, and the nearer keeps more of its own speckle."""
-    near, far = (reach - off) * (reach - off) * (2.0 * reach - off), off * off * (reach + off)
-    return near / ((near + far) * (1.0 + gap * gap * SPARSE_MM**-2))
+    near = smaller((1.0 - phase) * (SUPPORT / (2 * SUPPORT - 1)), 1.0)
+    return near * near * (3.0 - 2.0 * near) / (1.0 + gap * gap * SPARSE_MM**-2)
 
 
 @step
@@ -137,7 +138,7 @@ def blend(
         if not any_lane(abs(distance) < item(entries, at + field.REACH)):
             continue
         gap, ahead = gap_on_this_side(entries, at, x, y, distance)
-        reach = larger(smaller(gap, item(entries, at + field.REACH)), item(entries, at + field.LEAST_REACH))
+        reach = larger(smaller(gap * SUPPORT, item(entries, at + field.REACH)), item(entries, at + field.LEAST_REACH))
         wanted = (abs(distance) < reach) & (cost < final_level)
         if not any_lane(wanted):
             continue
@@ -152,15 +153,13 @@ def blend(
         if item(used, index) == 0:
             used[index] = 1
 
-        travelled = abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
+        phase, travelled = abs(distance) / reach, abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
         u, v = place_in_frame(entries, at, x, y, ahead, travelled)
         grey, feather = read_frame(
             entries, at, item(addresses, 2 * index), item(addresses, 2 * index + 1), u, v, wanted
         )
         share = where(ahead, item(entries, at + field.SHARE_TO_NEXT), item(entries, at + field.SHARE_TO_PREVIOUS))
-        here = (
-            tent(abs(distance), reach, gap) * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
-        )
+        here = tent(phase, gap) * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
         wanted = feather > 0.0
         here = where(wanted, larger(here, 1e-9), 0.0)
 

@@ -16,6 +16,8 @@ from dare.store.growing import Growing
 from dare.store.snapshot import Segment, Snapshot
 from dare.sweep import picture_bounds
 
+SUPPORT = 0.84
+"""The share of the way to its neighbour that a frame reaches."""
 MAX_REACH_MM = 5.0
 """The furthest that a frame reaches towards its neighbour, so that a tracking dropout is not bridged."""
 MAX_TURN = math.cos(math.radians(20))
@@ -113,7 +115,7 @@ def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: A
         if moved < NEW_GROUND_PX * pixel_mm and segment_of[key] == segment_of[index]:
             row[IS_KEY], row[LAST_KEY] = 0, key
         elif dot(normal, vector(key_row, NORMAL)) >= MAX_TURN:
-            gap = min(1.07 * gap, MAX_REACH_MM)  # Within MAX_TURN, either frame's normal gives at most this.
+            gap = min(1.07 * gap, MAX_REACH_MM / SUPPORT)  # Within MAX_TURN, the other normal gives no more.
             face = point_at(pose, layout[FACE_U], layout[FACE_V])
             row[TRAVEL] = length(minus(face, point_at(key_pose, layout[FACE_U], layout[FACE_V])))
             row[PREVIOUS], row[PREVIOUS_GAP] = key, gap

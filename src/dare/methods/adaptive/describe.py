@@ -86,7 +86,7 @@ def _asked_face(plane: Pose, request: Request, layout: Array, tables: Tables) ->
 def _reach(
     entry: Array, plane: Pose, distance: Vector, index: int, neighbours: tuple[int, int], tables: Tables
 ) -> tuple[float, float]:
-    """Fill in the gaps to the neighbours. Returns the widest, and the least that the frame reaches."""
+    """Fill in the gaps to the neighbours. Returns the most and the least that the frame reaches."""
     row, gap_mm, travel_mm = tables.rows[index], 0.0, 0.0
     for side in range(2):
         gap = (0.0, 0.0, 0.0)
@@ -98,9 +98,9 @@ def _reach(
         put(entry, field.GAP_PREVIOUS if side else field.GAP_NEXT, gap)
     pixel_mm = min(row[chain.PIXEL_U], row[chain.PIXEL_V])
     if min(neighbours) < 0:
-        return gap_mm, max(chain.END_REACH_MM, pixel_mm)
+        return chain.SUPPORT * gap_mm, max(chain.END_REACH_MM, pixel_mm)
     # A probe that slides within its own plane leaves no gaps, and its frames still have a thickness.
-    return gap_mm, min(max(travel_mm, pixel_mm / 4), chain.END_REACH_MM)
+    return chain.SUPPORT * gap_mm, chain.SUPPORT * min(max(travel_mm, pixel_mm / 4), chain.END_REACH_MM)
 
 
 @step

@@ -113,6 +113,30 @@ def _doubles(entry: Array, at: int) -> Vector:
     return float(np.float64(entry[at])), float(np.float64(entry[at + 1])), float(np.float64(entry[at + 2]))
 
 
+@step
+def _count(touched: Array, count: int, across: int, changes: Array) -> int:
+    """Note how the number of entries changes from each tile to the next, and return their total over all tiles."""
+    for tile in range(len(changes)):
+        changes[tile] = 0
+    total = 0
+    for draft in range(count):
+        for band in range(touched.shape[1]):
+            changes[band * across + touched[draft, band, 0]] += 1
+            changes[band * across + touched[draft, band, 1]] -= 1
+            total += touched[draft, band, 1] - touched[draft, band, 0]
+    return total
+
+
+@step
+def _lay_out(spans: Array, changes: Array, start: int) -> int:
+    """Give each tile an empty span, with room after it. Returns where the last room ends."""
+    room = 0
+    for tile in range(len(spans)):
+        room += changes[tile]
+        spans[tile, 0], spans[tile, 1], start = start, start, start + room
+    return start
+
+
 @allocating_kernel
 def _plan(
     tickets: Array,
@@ -129,7 +153,7 @@ def _plan(
     request, tables = Request(*asked), Tables(*known)
     down, across = -(-request.rows // TILE_PX), -(-request.columns // TILE_PX)
     near = np.empty(len(tables.sieve), np.int32)
-    first, last = np.empty(down), np.empty(down)
+    first, last, changes = np.empty(down), np.empty(down), np.empty(down * across + 1, np.int64)
     for job in jobs(tickets, len(planes)):
         plane = pose_of(planes[job])
         sifted = _sift(plane, request, tables, near)
@@ -145,19 +169,9 @@ def _plan(
         _sort(order, count, costs)
 
         own = spans[job * down * across : (job + 1) * down * across]
-        for tile in range(len(own)):
-            own[tile, 1] = 0
-        total = 0
-        for draft in range(count):
-            for band in range(down):
-                for tile in range(band * across + touched[draft, band, 0], band * across + touched[draft, band, 1]):
-                    own[tile, 1] += 1
-                    total += 1
-        first_entry, start = claim(taken, count), claim(taken[1:], total)
-        if first_entry + count > len(entries) or start + total > len(lists):
+        first_entry, start = claim(taken, count), claim(taken[1:], _count(touched, count, across, changes))
+        if first_entry + count > len(entries) or _lay_out(own, changes, start) > len(lists):
             continue
-        for tile in range(len(own)):
-            own[tile, 0], own[tile, 1], start = start, start, start + own[tile, 1]
         for rank in range(count):
             draft, index = order[rank], first_entry + rank
             for at in range(field.FIELDS):
