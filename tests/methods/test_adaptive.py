@@ -4,6 +4,7 @@ import pytest
 import dare
 from dare.evaluation.metrics import ncc
 from dare.geometry import moved
+from dare.methods.adaptive.retire import RETIRED
 from tests.methods import adaptive_oracle
 from tests.scenes import flat, freehand, pose, rigid_move, scanned, straight, texture, world_points
 
@@ -152,3 +153,64 @@ def test_a_wider_radius_averages_more_frames():
     volume, plane = dare.reconstruct(dare.Sweep(frames, straight(80, 0.2))), pose((0, 0, 8.1))
     assert volume.reslice(plane, radius_mm=2).image.std() < 0.6 * volume.reslice(plane).image.std()
     assert ncc(volume.reslice(plane, radius_mm=2).image, frames[36:46].mean(axis=0)) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (45, 61), (60, 90)])
+def test_another_shape_at_a_recorded_pose_is_a_crop_of_that_frame(shape):
+    sweep = freehand(np.random.default_rng(0))
+    image = dare.reconstruct(sweep).reslice(sweep.image_to_world[9], shape).image
+    np.testing.assert_array_equal(image[:48, :64], sweep.frames[9, : shape[0], : shape[1]])
+
+
+@pytest.mark.parametrize("zoom", [0.3, 1, 2.5])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (7, 3), (9, 9), (33, 17)])
+def test_small_frames_and_any_zoom_are_sampled_as_the_plain_twin_does(device, shape, zoom):
+    sweep = freehand(np.random.default_rng(0), 8, shape, wobble_deg=0.5)
+    plane = pose((-0.2, -0.2, 1), (1, 2, 3), 0.2 * zoom)
+    image, _ = adaptive_oracle.reslice([sweep], plane, (37, 41))
+    assert abs(dare.reconstruct(sweep, device=device).reslice(plane, (37, 41)).image - image).max() < 0.6
+
+
+def revisits(rng):
+    """Paths that pass the same views again and again."""
+    line = straight(100, 0.25)
+
+    def shaken(poses, mm, deg):
+        return np.array([pose(rng.normal(0, mm, 3), rng.normal(0, deg, 3), 1) @ each for each in poses])
+
+    return {
+        "the same pass ten times": [line] * 10,
+        "nearly the same pass": [shaken(line, 0.1, 0.2) for _ in range(10)],
+        "parts of the same pass": [line]
+        + [shaken(line[start : start + 30], 0.1, 0.2) for start in rng.integers(0, 70, 30)],
+        "to and fro": [np.concatenate([line, line[::-1]] * 5)],
+        "lingering": [np.concatenate([line[:50], shaken([line[50]] * 900, 0.1, 0.2), line[50:]])],
+    }
+
+
+@pytest.mark.parametrize("path", revisits(np.random.default_rng(0)))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_probe_that_returns_or_lingers_adds_little_work_and_opens_no_hole(path, seed):
+    def field(points):
+        return 128 + 30 * np.sin(0.5 * points).sum(axis=-1)
+
+    sweeps = [scanned(field, poses) for poses in revisits(np.random.default_rng(seed))[path]]
+    volume = dare.reconstruct(sweeps, follow_tissue=False)
+    assert (volume.model._tables.retirements != RETIRED).sum() < 260
+    for plane in (pose((x, 1, 23), (0, 90, 0), 0.05) for x in (1, 6, 11.5)):
+        view = volume.reslice(plane, (150, 430))
+        assert view.covered.all()
+        assert abs(view.image - field(world_points(plane, (150, 430)))).max() < 8
+    if path not in ("the same pass ten times", "to and fro"):
+        np.testing.assert_array_equal(volume.reslice(sweeps[0].image_to_world[60]).image, sweeps[0].frames[60])
+
+
+def test_retiring_does_not_depend_on_batching_and_keeps_the_newest():
+    passes = [flat(20 * number + 20, straight(100, 0.25)) for number in range(6)]
+    grown, plane = dare.reconstruct([]), pose((1, 0, 12), (5, 5, 0))
+    for sweep in passes:
+        for batch in np.split(np.arange(100), [7, 50]):
+            grown.add(sweep.select(batch), continues=batch[0] > 0)
+    view = dare.reconstruct(passes).reslice(plane)
+    np.testing.assert_array_equal(grown.reslice(plane).image, view.image)
+    assert view.image[view.covered].min() > 100
