@@ -88,7 +88,8 @@ def tenfold_rows(sweep, planes):
         parts = [dare.Sweep(sweep.frames, part) for part in passes]
         _, seconds = timed(lambda v=volume, parts=parts, name=name: [v.add(part, "slower" in name) for part in parts])
         ten, one = side_by_side([volume.reslice, once.reslice], planes)
-        note = f"built at {10 * sweep.frames.size / seconds / 1e6:.0f} Mpixel/s; memory {volume.nbytes / once.nbytes:.1f} x"
+        rate = 10 * sweep.frames.size / seconds / 1e6
+        note = f"built at {rate:.0f} Mpixel/s; memory {volume.nbytes / once.nbytes:.1f} x"
         yield Row(f"`adaptive`, ten times the frames: {name}", np.median(ten) / np.median(one), "x", at_most, note=note)
 
 
