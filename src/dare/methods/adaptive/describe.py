@@ -133,7 +133,7 @@ def _direction(entry: Array, plane: Pose, face: Vector, row: Array, layout: Arra
     put(entry, field.X_PER_COLUMN, (dot(plane[1], x), dot(plane[2], x), dot(plane[2], y)))
     put(entry, field.APEX_X, (dot(apex, x), dot(apex, y), dot(apex, own_normal) ** 2))
     entry[field.OWN_APEX_X], entry[field.OWN_APEX_Y] = dot(own_apex, x), dot(own_apex, y)
-    return cost
+    return float(cost)
 
 
 @step
@@ -226,4 +226,4 @@ def describe(entry: Array, plane: Pose, index: int, request: Request, tables: Ta
     passes_ago = tables.layouts[tables.segment_of[count - 1], chain.PASS] - layout[chain.PASS]
     cost += COST_OF_AGE * age + request.k_newer * (age + passes_ago) - OWN_POSE_GAIN * (thinning * closeness) ** 2
     entry[field.COST] = cost
-    return cost
+    return float(cost)

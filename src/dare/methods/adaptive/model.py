@@ -122,8 +122,10 @@ class AdaptiveModel(Model[AdaptiveSettings]):
 
     def _request(self, shape: Shape, settings: AdaptiveSettings) -> Request:
         like = self._newest.get(shape) or self._newest.get(None, (0, 1.0, 1.0))
-        weights = settings.k_beam, settings.k_normal, settings.k_newer
-        return Request(*shape, settings.radius_mm, *weights, float(settings.follow_tissue and self._has_give), *like)
+        follows = float(settings.follow_tissue and self._has_give)
+        return Request(
+            *(*shape, settings.radius_mm, settings.k_beam, settings.k_normal, settings.k_newer, follows, *like)
+        )
 
     def _draw(self, plan: Plan, tiles: Array, image: Array, confidence: Array) -> None:
         """Draw with the frames at hand. If one that matters was missing, page in those that matter and draw again."""
