@@ -1,6 +1,8 @@
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -55,3 +57,22 @@ def cli(capsys):
         return Outcome(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(params=["cpu", "pretend gpu", "cuda"])
+def device(request, monkeypatch):
+    """Each way to run a kernel."""
+    from dare.kernels.device import cuda_fault
+
+    if request.param == "cuda" and cuda_fault():
+        pytest.skip("needs an NVIDIA GPU and CuPy")
+    if request.param == "pretend gpu":
+        require(find_spec("cupy") and shutil.which("g++"), "needs CuPy's transpiler and g++")
+        from dare.kernels import cuda
+        from tests.kernels.pretend_gpu import pretend_cupy
+
+        monkeypatch.setattr(cuda, "cupy", pretend_cupy())
+        monkeypatch.setattr(cuda.Cuda, "xp", cuda.cupy)
+        monkeypatch.setattr(cuda, "_compiled", cache(cuda._compiled.__wrapped__))
+        monkeypatch.setattr("dare.kernels.device.cuda_fault", lambda: None)
+    return "cpu" if request.param == "cpu" else "cuda"

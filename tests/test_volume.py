@@ -11,6 +11,7 @@ from dare.methods import METHODS
 from tests.scenes import flat, freehand, pose, straight
 
 PLANE = pose((0.3, 0.2, 4), (5, 8, 3))
+ANY_DIRECTION = {"adaptive": {}, "dare": {"max_normal_deg": 180, "max_inplane_deg": 90}}
 
 
 def assert_same(first, second):
@@ -129,3 +130,26 @@ def test_auto_takes_a_gpu_if_one_works_and_cuda_otherwise_says_what_to_install()
     if cuda_fault():
         with pytest.raises(dare.DareError, match="pip install 'cupy-cuda13x"):
             dare.reconstruct([], device="cuda")
+
+
+@pytest.mark.parametrize("method", ["adaptive", "dare"])
+def test_every_device_grows_batches_and_agrees_with_the_cpu(device, method, sweeps):
+    volume, poses = dare.reconstruct(sweeps[0], method, device), np.array([PLANE, pose((0, 0, 99)), pose((1, 1, 2))])
+    volume.add(sweeps[1])
+    expected = dare.reconstruct(sweeps, method, "cpu").reslice_many(poses)
+    left = volume.reslice_many(poses, on_device=True)
+    fetched = [array.get() if device == "cuda" else array for array in (left.image, left.confidence)]
+    for view in (volume.reslice_many(poses), dare.View(*fetched)):
+        assert abs(view.image.astype(int) - expected.image).max() <= 1
+        np.testing.assert_allclose(view.confidence, expected.confidence, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "dare"])
+def test_an_exam_larger_than_the_gpus_allowance_gives_the_same_images(device, method, monkeypatch):
+    sweep, plane = freehand(np.random.default_rng(0), 300, gap_mm=0.2), pose((5, 0, 58), (0, 88, 0))
+    expected = dare.reconstruct(sweep, method, "cpu").reslice(plane, (48, 280), **ANY_DIRECTION[method])
+    if device == "cuda":
+        monkeypatch.setattr("dare.kernels.cuda._free_bytes", lambda: 500_000)
+    view = dare.reconstruct(sweep, method, device).reslice(plane, (48, 280), **ANY_DIRECTION[method])
+    assert expected.covered.mean() > 0.8
+    assert abs(view.image.astype(int) - expected.image).max() <= 1

@@ -32,7 +32,7 @@ def _masked(call: Call, action: str, result: Any, vector: Any, *values: Any) -> 
 
 
 def _gathered(call: Call, start: Any, stride: Any, element: Any) -> Any:
-    vector = ir.VectorType(element, call.result.width)
+    vector = ir.VectorType(element, WIDTH)
     addresses = _addresses(call, start, stride)
     return _masked(call, "gather", vector, vector, addresses, _WORD(1), call.argument(2, FLAG), vector(None))
 
@@ -53,23 +53,17 @@ def _first_lane(call: Call, vector: Any, lane: int = 0) -> Any:
 
 
 def _load_run(call: Call) -> Any:
-    if call.result.width != WIDTH:
-        return _load_same(call)
-    vector = ir.VectorType(_stored(call), call.result.width)
+    vector = ir.VectorType(_stored(call), WIDTH)
     return _widened(call, call.builder.load(_first_lane(call, vector), align=1))
 
 
 def _load_same(call: Call) -> Any:
     index = call.builder.extract_element(call.argument(1, INT), _WORD(0))
-    return _widened(call, call.spread(call.builder.load(call.builder.gep(call.start(), [index])), call.result.width))
+    return _widened(call, call.spread(call.builder.load(call.builder.gep(call.start(), [index]))))
 
 
 def _store_runs(call: Call, length: int) -> Any:
     values = _narrowed(call, 2)
-    if values.type.count != WIDTH:
-        one = call.builder.extract_element(values, _WORD(0))
-        call.builder.store(one, _first_lane(call, one.type))
-        return call.context.get_dummy_value()
     for lane in range(0, WIDTH, length):
         run = call.pick(values, list(range(lane, lane + length)))
         call.builder.store(run, _first_lane(call, run.type, lane), align=1)
@@ -92,7 +86,7 @@ def _item(call: Call) -> Any:
 
 
 def _prefetch_fours(call: Call) -> Any:
-    for lane in range(0, call.kinds[1].width, 4):
+    for lane in range(0, WIDTH, 4):
         for line in range(3):
             call.prefetch(call.builder.gep(_first_lane(call, _BYTE, lane), [_WORD(64 * line)]))
     return call.context.get_dummy_value()
@@ -131,7 +125,7 @@ word_at = primitive(
     "word_at",
     ints,
     _word_at,
-    "[&]{{ long long at = {0} + {1}; const unsigned *word = (const unsigned *)(at & ~3LL);"
-    " return {2} ? (int)__funnelshift_r(__ldg(word), __ldg(word + 1), 8 * at) : 0; }}()",
+    "[](long long at, bool wanted) {{ const unsigned *word = (const unsigned *)(at & ~3LL);"
+    " return wanted ? (int)__funnelshift_r(__ldg(word), __ldg(word + 1), 8 * at) : 0; }}({0} + {1}, {2})",
 )
 """word_at(address, offset, wanted): four bytes at any alignment, the first one lowest. It may touch four more."""

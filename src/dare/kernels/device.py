@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dare.arrays import Array
+from dare.arrays import Array, Shape
 from dare.errors import DareError
 from dare.kernels import threads
 from dare.kernels.grid import GridKernel, for_cpu
-from dare.kernels.lanes import WIDTH
 from dare.memory import require_memory
 from dare.store.frames import FrameStore
 from dare.store.pages import Pages
@@ -25,11 +24,15 @@ class Device:
 
     xp: Any = np
     """NumPy, or its twin on the device."""
-    width = WIDTH
 
     def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
         """Run a grid kernel. It may read host arrays, and write only to arrays of `xp`."""
-        threads.run(for_cpu(function, self.width), blocks, arguments, most_threads=1 + blocks // _BLOCKS_PER_THREAD)
+        threads.run(for_cpu(function), blocks, arguments, most_threads=1 + blocks // _BLOCKS_PER_THREAD)
+
+    def blank_stack(self, count: int, shape: Shape) -> tuple[Array, Array]:
+        """Room for images and their confidence."""
+        self.require(5 * count * shape[0] * shape[1], f"A stack of {count} previews", "Ask for fewer at once.")
+        return self.xp.empty((count, *shape), np.uint8), self.xp.empty((count, *shape), np.float32)
 
     def to_host(self, array: Array) -> Array:
         return array

@@ -10,7 +10,7 @@ from typing import Any
 
 from dare.arrays import Array
 from dare.kernels.compile import kernel
-from dare.kernels.lanes import WIDTH, lane_numbers, single
+from dare.kernels.lanes import WIDTH, lane_numbers
 from dare.kernels.threads import jobs
 
 THREADS = 256
@@ -21,18 +21,15 @@ GridKernel = Callable[..., None]
 
 
 @cache
-def for_cpu(function: GridKernel, width: int = WIDTH) -> Callable[..., None]:
-    """A kernel for `threads.run`. With a width of 1 it runs thread by thread, as a GPU does."""
+def for_cpu(function: GridKernel) -> Callable[..., None]:
+    """A kernel for `threads.run`."""
 
     def run(tickets: Array, blocks: int, arguments: tuple[Any, ...]) -> None:
         for job in jobs(tickets, -(-blocks // BLOCKS_PER_JOB)):
             for block in range(job * BLOCKS_PER_JOB, min((job + 1) * BLOCKS_PER_JOB, blocks)):
-                for first in range(0, THREADS, width):
-                    if width == 1:
-                        function(block, single(first), *arguments)
-                    else:
-                        function(block, lane_numbers() + first, *arguments)
+                for first in range(0, THREADS, WIDTH):
+                    function(block, lane_numbers() + first, *arguments)
 
     # Numba files compiled code under these names.
-    run.__module__, run.__qualname__ = function.__module__, f"{function.__name__}_{width}"
+    run.__module__, run.__qualname__ = function.__module__, function.__name__
     return kernel(run)

@@ -1,8 +1,8 @@
 """Values that hold one number for each of several pixels, so that one function is both CPU vector code and CUDA.
 
 In a Numba kernel, `lane_numbers()` starts a value of 16 lanes. Operators and the functions here then act on all lanes
-at once, as vector instructions; plain numbers mix in as float32 or int32. On a GPU each thread is one lane, and
-`single` gives the same on a CPU. Write `where(...)` for a choice between lanes, and `if any_lane(...)` for a branch.
+at once, as vector instructions; plain numbers mix in as float32 or int32. On a GPU each thread is one lane.
+Write `where(...)` for a choice between lanes, and `if any_lane(...)` for a branch.
 
 Operators: + - * / on floats, + - * << >> & | on ints, comparisons, & | on flags, unary minus and abs.
 """
@@ -27,15 +27,15 @@ _SUFFIXES = {FLOAT: "f32", INT: "i32", FLAG: "i1"}
 
 
 class LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, element: Any, width: int) -> None:
-        self.element, self.width = element, width
-        super().__init__(f"Lanes({element}x{width})")
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: LanesType) -> None:
-        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.element], lanes.width))
+        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.element], WIDTH))
 
 
 def element_of(*kinds: Any) -> Any:
@@ -48,8 +48,7 @@ def element_of(*kinds: Any) -> Any:
 
 def like(element: Any, *kinds: Any) -> Any:
     """`element`, with lanes if any of `kinds` has them."""
-    widths = [kind.width for kind in kinds if isinstance(kind, LanesType)]
-    return LanesType(element, widths[0]) if widths else element
+    return LanesType(element) if any(isinstance(kind, LanesType) for kind in kinds) else element
 
 
 class Call:
@@ -60,11 +59,11 @@ class Call:
         self.result = called.return_type
 
     def argument(self, index: int, element: Any) -> Any:
-        """An argument as `element`s, with as many lanes as the call has."""
+        """An argument as `element`s, with lanes if the call has any."""
         kind, value, wanted = self.kinds[index], self.values[index], like(element, self.result, *self.kinds)
         if not isinstance(kind, LanesType):
             value = self.context.cast(self.builder, value, kind, element)
-            return self.spread(value, wanted.width) if isinstance(wanted, LanesType) else value
+            return self.spread(value) if isinstance(wanted, LanesType) else value
         if kind.element == element:
             return value
         convert = {(INT, FLOAT): "sitofp", (FLOAT, INT): "fptosi", (FLAG, INT): "zext", (FLAG, FLOAT): "uitofp"}
@@ -74,9 +73,9 @@ class Call:
         """A pointer to the data of the first argument, an array."""
         return self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0]).data
 
-    def spread(self, value: Any, width: int) -> Any:
-        vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
-        return self.pick(self.builder.insert_element(vector, value, _ELEMENTS[INT](0)), [0] * width)
+    def spread(self, value: Any) -> Any:
+        vector = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
+        return self.pick(self.builder.insert_element(vector, value, _ELEMENTS[INT](0)), [0] * WIDTH)
 
     def pick(self, vector: Any, lanes: list[int]) -> Any:
         return self.builder.shuffle_vector(
@@ -94,7 +93,7 @@ class Call:
     def maths(self, name: str, element: Any) -> Any:
         """An LLVM intrinsic on all arguments."""
         values = [self.argument(index, element) for index in range(len(self.values))]
-        lanes = f"v{self.result.width}" if isinstance(self.result, LanesType) else ""
+        lanes = f"v{WIDTH}" if isinstance(self.result, LanesType) else ""
         return self.intrinsic(f"llvm.{name}.{lanes}{_SUFFIXES[element]}", values[0].type, *values)
 
 
@@ -196,23 +195,21 @@ def _where(call: Call) -> Any:
 
 
 def _any_lane(call: Call) -> Any:
-    bits = ir.IntType(call.kinds[0].width)
+    bits = ir.IntType(WIDTH)
     return call.builder.icmp_unsigned("!=", call.builder.bitcast(call.values[0], bits), bits(0))
 
 
 def _total(call: Call) -> Any:
-    name = f"llvm.vector.reduce.fadd.v{call.kinds[0].width}f32"
+    name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
     return call.intrinsic(name, _ELEMENTS[FLOAT], _ELEMENTS[FLOAT](0), call.values[0])
 
 
 lane_numbers = primitive(
     "lane_numbers",
-    lambda: LanesType(INT, WIDTH),
+    lambda: LanesType(INT),
     lambda _: ir.Constant(ir.VectorType(_ELEMENTS[INT], WIDTH), list(range(WIDTH))),
 )
 """0 to 15."""
-single = primitive("single", lambda _: LanesType(INT, 2), lambda call: call.argument(0, INT))
-"""An integer as a GPU thread has it. It is held twice over, as LLVM miscompiles vectors of one."""
 on_cpu = primitive("on_cpu", lambda: FLAG, lambda _: ir.IntType(1)(1), "false")
 """A constant, to guard what a GPU has no use for."""
 larger = primitive("larger", _common, _extreme(">"), "max(({result})({0}), ({result})({1}))")

@@ -15,7 +15,7 @@ _BYTE, _WORD, _ROW = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 def _supported(call: Call) -> bool:
-    return call.kinds[0].width == WIDTH and "+avx512vbmi" in call.context.codegen().magic_tuple()[2].split(",")
+    return "+avx512vbmi" in call.context.codegen().magic_tuple()[2].split(",")
 
 
 def _rows(call: Call, count: int) -> list[Any]:
@@ -49,7 +49,7 @@ def _prefetch_rows(call: Call) -> Any:
 
 
 def _lowest(call: Call) -> Any:
-    return call.intrinsic(f"llvm.vector.reduce.smin.v{call.kinds[0].width}i32", _WORD, call.values[0])
+    return call.intrinsic(f"llvm.vector.reduce.smin.v{WIDTH}i32", _WORD, call.values[0])
 
 
 has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_supported(call)), "false")

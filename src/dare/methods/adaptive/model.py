@@ -1,6 +1,5 @@
 """Method `adaptive`: its settings, and the path from a plane to a preview."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -109,9 +108,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         return View(image if on_device else self._device.to_host(image), confidence)
 
     def _render(self, poses: Floats, shape: Shape, settings: AdaptiveSettings) -> tuple[Array, Array]:
-        xp, stack = self._device.xp, (len(poses), *shape)
-        self._device.require(5 * math.prod(stack), f"A stack of {len(poses)} previews", "Ask for fewer at once.")
-        image, confidence = xp.empty(stack, np.uint8), xp.empty(stack, np.float32)
+        image, confidence = self._device.blank_stack(len(poses), shape)
         request = self._request(shape, settings)
         step = max(1, min(_PIXELS_PER_PLAN // (shape[0] * shape[1]), 256))
         for start in range(0, len(poses), step):

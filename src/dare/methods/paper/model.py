@@ -1,6 +1,7 @@
 """Method `dare`: its settings, equations 1 and 2, and an index that can grow."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -104,15 +105,24 @@ class PaperModel(Model[PaperSettings]):
         return sum(part.nbytes for part in self._parts) + self.quaternions.nbytes
 
     def reslice(self, plane: Plane, settings: PaperSettings) -> View:
+        image, confidence = self._render(plane, settings)
+        return View(self._device.to_host(image), confidence)
+
+    def reslice_many(self, planes: Sequence[Plane], settings: PaperSettings, on_device: bool) -> View:
+        image, confidence = self._device.blank_stack(len(planes), planes[0].shape)
+        for index, plane in enumerate(planes):
+            image[index], confidence[index] = self._render(plane, settings)
+        return View(image if on_device else self._device.to_host(image), confidence)
+
+    def _render(self, plane: Plane, settings: PaperSettings) -> tuple[Array, Array]:
         exponents = self._exponents(plane.image_to_world, settings)
         best = exponents.max(initial=-math.inf)
         slab = Slab(plane, settings.voxel_mm, settings.radius, self._bounds)
         if best == -math.inf or slab.is_empty:
-            return View(np.zeros(plane.shape, np.uint8), np.zeros(plane.shape, np.float32))
+            return self._device.xp.zeros(plane.shape, np.uint8), self._device.xp.zeros(plane.shape, np.float32)
         weights = (np.exp(exponents - best) + _LEAST_WEIGHT * (exponents > -math.inf)).astype(np.float32)
         decay = settings.k_distance * settings.voxel_mm / settings.radius_mm if settings.radius else 0.0
-        image, confidence = slab.render(self._device, self._parts, weights, decay, math.exp(best))
-        return View(self._device.to_host(image), confidence)
+        return slab.render(self._device, self._parts, weights, decay, math.exp(best))
 
     def _exponents(self, image_to_world: Floats, settings: PaperSettings) -> Array:
         """The logarithm of each frame's weight, or minus infinity where a gate shuts it out."""
