@@ -30,7 +30,7 @@ def command(
     numbered = (Path("dare-demo" if number == 1 else f"dare-demo-{number}") for number in itertools.count(1))
     folder = output or next(path for path in numbered if overwrite or not path.exists())
     with new_folder(folder, overwrite=overwrite) as draft, progress_bars():
-        typer.echo("Scanning a simulated phantom. The first run also compiles the kernels.", err=True)
+        typer.echo("Scanning a simulated phantom.", err=True)
         simulation = simulate(seed)
         trial = Trial.second_sweep([simulation.sweep], [simulation.truth])
         typer.echo("Reconstructing and reslicing with each method.", err=True)

@@ -1,6 +1,7 @@
 """Compiling Python functions with Numba, and keeping the results on disk."""
 
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_PACKAGE = Path(__file__).parents[1]
 # Fused multiply-adds only: reordered sums would make results depend on the vector width.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "_nrt": False}
 
@@ -46,29 +48,25 @@ def step(function: F) -> F:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache notices edits to a kernel's own file only. This one also watches the files it draws on."""
+    """Numba's cache notices edits to a kernel's own file only. This one also watches the files it can draw on."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__)
+        folder = Path(inspect.getfile(sys.modules[self._py_func.__module__])).parent
+        sources = {folder, _PACKAGE / "kernels", _PACKAGE / "methods"}
+        return super()._index_key(sig, codegen), tuple(sorted(map(_fingerprint, sources)))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            _announce()
+        return compiled
 
 
 @cache
-def _fingerprint(module: str) -> str:
-    files = sorted(inspect.getfile(sys.modules[name]) for name in _compiled_modules(module, set()))
-    return sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+def _fingerprint(folder: Path) -> str:
+    return sha256(b"".join(file.read_bytes() for file in sorted(folder.rglob("*.py")))).hexdigest()
 
 
-def _compiled_modules(module: str, found: set[str]) -> set[str]:
-    """`module`, and every module of this package that it takes a name from, however indirectly."""
-    found.add(module)
-    for value in list(vars(sys.modules[module]).values()):
-        home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
-        if isinstance(home, str) and home.startswith("dare.") and home not in found and _compiles(home):
-            _compiled_modules(home, found)
-    return found
-
-
-def _compiles(module: str) -> bool:
-    return module.startswith(("dare.kernels.", "dare.methods.")) or any(
-        value is step or value is kernel for value in vars(sys.modules[module]).values()
-    )
+@cache
+def _announce() -> None:
+    logging.getLogger("dare").warning("DARE is compiling for this computer. It takes some seconds, once.")
