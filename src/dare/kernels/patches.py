@@ -53,7 +53,7 @@ def _lowest(call: Call) -> Any:
 
 
 has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_supported(call)), "false")
-"""has_patches(lanes): a constant. The rest of this module may be used only where it is true."""
+"""has_patches(lanes): a constant. `load_patch` and `pick_bytes` may be used only where it is true."""
 load_patch = primitive("load_patch", ints, _load_patch)
 """load_patch(lanes, address, stride)"""
 pick_bytes = primitive("pick_bytes", ints, _pick_bytes)

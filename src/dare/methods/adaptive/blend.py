@@ -7,7 +7,7 @@ the pose, yet all but the best two or three crossings of a point weigh exactly n
 """
 
 from dare.arrays import Array
-from dare.kernels.access import item, scatter, store_fours, word_at
+from dare.kernels.access import item, word_at
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
 from dare.methods.adaptive import entry as field
@@ -15,7 +15,6 @@ from dare.methods.adaptive.chain import SUPPORT
 from dare.methods.adaptive.sample import bilinear, cubic, four_rows, is_picture
 from dare.methods.adaptive.yielding import softness, yielded
 
-TILE_PX = 16
 FULL_PRESENCE = 2.5
 """Presence at which the level stops rising. One crossing of a point by the probe has a presence of 1."""
 LEAST_RISE = 0.01
@@ -179,34 +178,3 @@ def blend(
     grey = (weight_grey + rise * presence_grey) / weight
     confidence = weight / (weight + weight_doubt + rise * presence_doubt)
     return to_int(where(covered, larger(smaller(grey + 0.5, 255.0), 0.0), 0.0)), where(covered, confidence, 0.0)
-
-
-@step
-def draw_tiles(
-    block: int,
-    thread: Lanes,
-    tiles: Array,
-    rows: int,
-    columns: int,
-    spans: Array,
-    lists: Array,
-    entries: Array,
-    addresses: Array,
-    used: Array,
-    image: Array,
-    confidence: Array,
-) -> None:
-    """A grid kernel, with a block for each tile. Sixteen lanes form a square, which few frames cross at any angle."""
-    tile, down, across = item(tiles, block), (rows + TILE_PX - 1) // TILE_PX, (columns + TILE_PX - 1) // TILE_PX
-    column = ((thread & 3) | ((thread >> 2) & 12)) + tile % across * TILE_PX
-    row = (((thread >> 2) & 3) | ((thread >> 4) & 12)) + tile // across % down * TILE_PX
-    inside = (column < columns) & (row < rows)
-    if any_lane(inside):
-        grey, sure = blend(column, row, tile, spans, lists, entries, addresses, used)
-        pixel = (row + tile // (across * down) * rows) * columns + column
-        if any_lane((column >= columns) | (row >= rows)):
-            scatter(image, pixel, grey, inside)
-            scatter(confidence, pixel, sure, inside)
-        else:
-            store_fours(image, pixel, grey)
-            store_fours(confidence, pixel, sure)

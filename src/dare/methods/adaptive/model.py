@@ -11,8 +11,8 @@ from dare.errors import DareError
 from dare.geometry import Plane
 from dare.kernels.device import device_named
 from dare.methods.adaptive import chain
-from dare.methods.adaptive.blend import draw_tiles
 from dare.methods.adaptive.describe import Request, Tables
+from dare.methods.adaptive.draw import draw_tiles
 from dare.methods.adaptive.edges import edge_map
 from dare.methods.adaptive.plan import Plan, make_plan
 from dare.methods.adaptive.retire import retirements

@@ -13,8 +13,8 @@ from dare.kernels.threads import claim, jobs
 from dare.kernels.vectors import Pose, Vector, dot, length, minus, point_at, pose_of, vector
 from dare.methods.adaptive import chain, retire
 from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.blend import TILE_PX
 from dare.methods.adaptive.describe import Request, Tables, describe, state_of
+from dare.methods.adaptive.draw import TILE_PX
 
 
 @dataclass(frozen=True, slots=True)
