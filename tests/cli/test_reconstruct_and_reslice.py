@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -100,3 +101,15 @@ def test_help_lists_every_command_without_loading_numpy():
     shown = subprocess.run([sys.executable, "-c", program, "--help"], capture_output=True, text=True, check=True).stdout
     assert all(f"  {name} " in shown for name in COMMANDS)
     assert shown.endswith("False\n")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without telling it")
+def test_a_terminated_command_leaves_no_partial_output(folder):
+    write_pose_table(folder / "at.csv", np.tile(SWEEP.image_to_world, (2000, 1, 1)))
+    before = set(folder.iterdir())
+    with subprocess.Popen([sys.executable, "-m", "dare", "reslice", "exam.dare", "--at", "at.csv"]) as process:
+        while process.poll() is None and not any(folder.glob(".*previews/0001.png")):
+            time.sleep(0.02)
+        process.terminate()
+    assert process.returncode != 0
+    assert set(folder.iterdir()) == before

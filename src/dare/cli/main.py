@@ -1,5 +1,6 @@
 """The entry point. Command files import heavy modules inside their functions, so that help is instant."""
 
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -44,7 +45,10 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Unwinding, as on Ctrl-C, removes the draft of an unfinished output.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         build_app(named or COMMANDS)(arguments, prog_name="dare")
