@@ -108,7 +108,7 @@ def test_a_terminated_command_leaves_no_partial_output(folder):
     write_pose_table(folder / "at.csv", np.tile(SWEEP.image_to_world, (2000, 1, 1)))
     before = set(folder.iterdir())
     with subprocess.Popen([sys.executable, "-m", "dare", "reslice", "exam.dare", "--at", "at.csv"]) as process:
-        while process.poll() is None and not any(folder.glob(".*previews/0001.png")):
+        while process.poll() is None and not any(folder.glob(".*previews/*.png")):
             time.sleep(0.02)
         process.terminate()
     assert process.returncode != 0
