@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dare
-from dare.kernels.device import Device
+from dare.kernels.device import Device, cuda_fault
 from tests.conftest import require
 from tests.scenes import freehand
 
@@ -47,3 +47,10 @@ def test_kernels_compile_with_nvrtc_and_stay_in_single_precision(method, kernels
         assembly = nvrtc.getPTX(program).decode()
         assert ENTRY in assembly
         assert ".f64" not in assembly
+
+
+@pytest.mark.parametrize("device", ["pretend gpu"], indirect=True)
+def test_a_gpu_is_used_only_if_a_trial_kernel_gives_the_right_result(device, monkeypatch):
+    assert cuda_fault.__wrapped__() is None
+    monkeypatch.setattr("dare.kernels.cuda.Cuda.to_host", lambda _, array: array.get() + 1)
+    assert "wrong result" in cuda_fault.__wrapped__()

@@ -8,8 +8,11 @@ import numpy as np
 
 from dare.arrays import Array
 from dare.errors import DareError
+from dare.kernels.access import item, store_run, word_at
+from dare.kernels.compile import step
 from dare.kernels.device import Device
 from dare.kernels.grid import THREADS, GridKernel
+from dare.kernels.lanes import Lanes
 from dare.kernels.transpile import ENTRY, Kinds, cuda_source
 from dare.memory import describe_bytes
 from dare.store.frames import FrameStore
@@ -31,8 +34,21 @@ def kinds_of(arguments: tuple[Any, ...]) -> Kinds:
     )
 
 
+@step
+def _read_words(block: int, thread: Lanes, address: Array, words: Array) -> None:
+    store_run(words, thread + block, word_at(item(address, 0), thread, True))
+
+
 class Cuda(Device):
     xp = cupy
+
+    def check(self) -> None:
+        """Raise unless a kernel transpiles, compiles, takes host and device arrays, and reads the right bytes."""
+        known = np.arange(2 * THREADS).astype(np.uint8)
+        source, words = cupy.asarray(known), cupy.empty(THREADS, np.int32)
+        self.run(_read_words, 1, np.array([self.address(source)], np.int64), words)
+        if not np.array_equal(self.to_host(words), np.ndarray(THREADS, "<i4", known, strides=(1,))):
+            raise RuntimeError("a trial kernel gave a wrong result")
 
     def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
         # Host arrays travel together, as each copy costs more to start than these take to move.

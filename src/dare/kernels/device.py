@@ -68,9 +68,9 @@ def cuda_fault() -> str | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            import cupy
+            from dare.kernels.cuda import Cuda
 
-            cupy.arange(2).get()
+            Cuda().check()
     except Exception as error:  # A missing driver, card or compiler each raise an error of their own.
         return f"CuPy cannot use a GPU ({str(error).strip().partition(chr(10))[0]})"
     return None

@@ -1,4 +1,4 @@
-"""An 8 x 8 patch of an image in one register, for CPUs that can pick bytes from one (AVX-512 VBMI).
+"""An 8 x 8 patch of an image in registers, for CPUs that can pick bytes from them (AVX2, or better AVX-512 VBMI).
 
 When all lanes read from one small neighbourhood, this is several times quicker than gathering each lane's bytes.
 """
@@ -14,8 +14,8 @@ PATCH_PX = 8
 _BYTE, _WORD, _ROW = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def _supported(call: Call) -> bool:
-    return "+avx512vbmi" in call.context.codegen().magic_tuple()[2].split(",")
+def _has(call: Call, feature: str = "avx2") -> bool:
+    return f"+{feature}" in call.context.codegen().magic_tuple()[2].split(",")
 
 
 def _rows(call: Call, count: int) -> list[Any]:
@@ -26,7 +26,7 @@ def _rows(call: Call, count: int) -> list[Any]:
 
 
 def _load_patch(call: Call) -> Any:
-    if not _supported(call):
+    if not _has(call):
         return call.values[0]
     patch = ir.Constant(ir.VectorType(_ROW, PATCH_PX), ir.Undefined)
     for number, row in enumerate(_rows(call, PATCH_PX)):
@@ -35,11 +35,27 @@ def _load_patch(call: Call) -> Any:
 
 
 def _pick_bytes(call: Call) -> Any:
-    if not _supported(call):
+    if not _has(call):
         return call.values[0]
-    as_bytes = [call.builder.bitcast(value, ir.VectorType(_BYTE, 4 * WIDTH)) for value in call.values]
-    picked = call.intrinsic("llvm.x86.avx512.permvar.qi.512", as_bytes[0].type, *as_bytes)
-    return call.builder.bitcast(picked, call.values[0].type)
+    builder, all_bytes = call.builder, ir.VectorType(_BYTE, 4 * WIDTH)
+    patch, places = (builder.bitcast(value, all_bytes) for value in call.values)
+    if _has(call, "avx512vbmi"):
+        picked = call.intrinsic("llvm.x86.avx512.permvar.qi.512", all_bytes, patch, places)
+    else:
+        halves = [_pick_by_quarters(call, patch, call.pick(places, list(range(at, at + 32)))) for at in (0, 32)]
+        picked = builder.shuffle_vector(*halves, ir.Constant(ir.VectorType(_WORD, 64), list(range(64))))
+    return builder.bitcast(picked, call.values[0].type)
+
+
+def _pick_by_quarters(call: Call, patch: Any, places: Any) -> Any:
+    """AVX2 picks from 16 bytes at a time, and gives 0 for a place whose top bit is set."""
+    builder, picked = call.builder, places.type(None)
+    places = builder.and_(places, places.type([63] * 32))
+    for start in range(0, 64, 16):
+        own = builder.add(builder.xor(places, places.type([start] * 32)), places.type([0x70] * 32))
+        quarter = call.pick(patch, list(range(start, start + 16)) * 2)
+        picked = builder.or_(picked, call.intrinsic("llvm.x86.avx2.pshuf.b", places.type, quarter, own))
+    return picked
 
 
 def _prefetch_rows(call: Call) -> Any:
@@ -52,7 +68,7 @@ def _lowest(call: Call) -> Any:
     return call.intrinsic(f"llvm.vector.reduce.smin.v{WIDTH}i32", _WORD, call.values[0])
 
 
-has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_supported(call)), "false")
+has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_has(call)), "false")
 """has_patches(lanes): a constant. `load_patch` and `pick_bytes` may be used only where it is true."""
 load_patch = primitive("load_patch", ints, _load_patch)
 """load_patch(lanes, address, stride)"""
