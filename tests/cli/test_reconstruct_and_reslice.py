@@ -111,5 +111,9 @@ def test_a_terminated_command_leaves_no_partial_output(folder):
         while process.poll() is None and not any(folder.glob(".*previews/*.png")):
             time.sleep(0.02)
         process.terminate()
+        try:
+            process.wait(60)
+        finally:
+            process.kill()
     assert process.returncode != 0
     assert set(folder.iterdir()) == before

@@ -4,8 +4,9 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from dare.errors import DareError
 from dare.io.limits import check_size
 from dare.memory import require_memory
 from dare.sweep import FrameStream
+from dare.workers import Task, Workers
 
 PIECE_BYTES = 1 << 22
 
@@ -113,10 +115,10 @@ def pieces(indices: Array, frame_bytes: int) -> list[Array]:
 def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
     """`map` on every core, for work that releases the GIL. It runs only a few jobs ahead of its reader."""
     threads = min(os.cpu_count() or 1, 8)
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads, "dare-decode") as pool:
+    pending: deque[Task[R]] = deque()
+    with closing(Workers(threads, "dare-decode")) as pool:
         for job in jobs:
-            pending.append(pool.submit(work, job))
+            pending.append(pool.submit(partial(work, job)))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:

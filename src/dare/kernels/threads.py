@@ -6,8 +6,7 @@ layer they abort the process when two threads call them, as `add` beside `reslic
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -17,6 +16,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from dare.kernels.lanes import Call, primitive
+from dare.workers import Workers
 
 
 def thread_count() -> int:
@@ -25,16 +25,16 @@ def thread_count() -> int:
 
 
 @cache
-def _pool(_process_id: int) -> ThreadPoolExecutor:
+def _pool(_process_id: int) -> Workers:
     # Keyed by process, because a forked child has none of its parent's threads.
-    return ThreadPoolExecutor(max(1, thread_count() - 1), "dare-kernel")
+    return Workers(max(1, thread_count() - 1), "dare-kernel")
 
 
 def run(kernel: Callable[..., None], *arguments: Any, most_threads: int = 16) -> None:
     """Call `kernel(tickets, *arguments)` on each thread. It loops `for job in jobs(tickets, count)`."""
     tickets = np.zeros(1, np.int64)
     pool = _pool(os.getpid())
-    others = [pool.submit(kernel, tickets, *arguments) for _ in range(min(thread_count(), most_threads) - 1)]
+    others = [pool.submit(partial(kernel, tickets, *arguments)) for _ in range(min(thread_count(), most_threads) - 1)]
     try:
         kernel(tickets, *arguments)
     finally:

@@ -1,0 +1,62 @@
+"""A thread pool that Ctrl-C cannot wedge.
+
+An interrupt can leave the caller holding the lock of a `concurrent.futures.Future`, and its worker then waits for ever.
+Here a worker never waits for anything that the caller can hold.
+"""
+
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+R = TypeVar("R")
+
+
+class Task(Generic[R]):
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work, self._taken = work, threading.Lock()
+        self._outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+    def cancel(self) -> bool:
+        """Keep the work from starting. False if it has started."""
+        return self._taken.acquire(blocking=False)
+
+    def run(self) -> None:
+        if self._taken.acquire(blocking=False):
+            try:
+                self._outcome.put((self._work(), None))
+            except BaseException as error:
+                self._outcome.put((None, error))
+
+    def result(self) -> R:
+        """Wait for the work, once."""
+        value: R
+        value, error = self._outcome.get()
+        if error is not None:
+            raise error
+        return value
+
+
+class Workers:
+    def __init__(self, count: int, name: str) -> None:
+        self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
+        self._threads = [threading.Thread(target=self._serve, name=name, daemon=True) for _ in range(count)]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, work: Callable[[], R]) -> Task[R]:
+        task = Task(work)
+        self._tasks.put(task)
+        return task
+
+    def close(self) -> None:
+        """Wait for all that was submitted."""
+        for _ in self._threads:
+            self._tasks.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task.run()
+            del task  # Its arrays may be large.
