@@ -4,11 +4,16 @@ An interrupt can leave the caller holding the lock of a `concurrent.futures.Futu
 Here a worker never waits for anything that the caller can hold.
 """
 
+import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 
@@ -60,3 +65,16 @@ class Workers:
         while task := self._tasks.get():
             task.run()
             del task  # Its arrays may be large.
+
+
+def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+    """`map` on every core, for work that releases the GIL. It runs only a few jobs ahead of its reader."""
+    threads = min(os.cpu_count() or 1, 8)
+    pending: deque[Task[R]] = deque()
+    with closing(Workers(threads, "dare-worker")) as pool:
+        for job in jobs:
+            pending.append(pool.submit(partial(work, job)))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

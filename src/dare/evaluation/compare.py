@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import astuple, dataclass, fields
 from typing import Any
@@ -14,7 +13,6 @@ from dare.arrays import Array, Floats, Mask, Pixels
 from dare.errors import DareError
 from dare.evaluation.metrics import Scores, score_regions
 from dare.evaluation.trial import Trial
-from dare.kernels.threads import thread_count
 from dare.memory import available_bytes
 from dare.methods import METHODS, model_of
 from dare.methods.base import Settings
@@ -23,6 +21,7 @@ from dare.methods.plus.tiles import frame_corners_mm
 from dare.store.exam import Exam
 from dare.store.frames import FrameStore
 from dare.volume import Volume
+from dare.workers import in_parallel
 
 METRICS = tuple(field.name for field in fields(Scores))
 REGIONS = ("whole", "common")
@@ -122,8 +121,7 @@ class Comparison:
         if not self.runs:
             raise DareError(next(iter(self.not_run.values())))
         count = len(trial.truth)
-        with ThreadPoolExecutor(min(thread_count(), 8)) as pool:
-            self.scores: Floats = np.array(list(progress.track(pool.map(self._score, range(count)), "Scoring", count)))
+        self.scores: Floats = np.array(list(progress.track(in_parallel(self._score, range(count)), "Scoring", count)))
         """Indexed by frame, run, region and metric. NaN only for a common region that is too small."""
 
     def preview(self, run: Run, frame: int) -> tuple[Pixels, Mask]:

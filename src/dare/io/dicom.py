@@ -22,8 +22,9 @@ from pydicom.uid import JPEGBaseline8Bit, MPEGTransferSyntaxes
 from dare.arrays import Array, Floats, Mask, Shape
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.frames import grey_frames, in_parallel, pieces
+from dare.io.frames import grey_frames, pieces
 from dare.io.limits import check_size, readable
+from dare.workers import in_parallel
 
 _FAULTS = (
     *(InvalidDicomError, BytesLengthException, struct.error, zlib.error, StopIteration),

@@ -1,14 +1,9 @@
 """Frames that are decoded only when asked for, whatever file they come from."""
 
 import math
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,12 +14,9 @@ from dare.errors import DareError
 from dare.io.limits import check_size
 from dare.memory import require_memory
 from dare.sweep import FrameStream
-from dare.workers import Task, Workers
 
 PIECE_BYTES = 1 << 22
 
-T = TypeVar("T")
-R = TypeVar("R")
 Decode = Callable[[Array], Iterator[Array]]
 """Takes rising frame numbers, and yields those frames, a few at a time."""
 
@@ -110,16 +102,3 @@ def pieces(indices: Array, frame_bytes: int) -> list[Array]:
     """`indices`, cut into the few frames that are decoded at a time."""
     step = max(1, PIECE_BYTES // frame_bytes)
     return [indices[start : start + step] for start in range(0, len(indices), step)]
-
-
-def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """`map` on every core, for work that releases the GIL. It runs only a few jobs ahead of its reader."""
-    threads = min(os.cpu_count() or 1, 8)
-    pending: deque[Task[R]] = deque()
-    with closing(Workers(threads, "dare-decode")) as pool:
-        for job in jobs:
-            pending.append(pool.submit(partial(work, job)))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

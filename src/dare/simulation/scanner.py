@@ -2,7 +2,6 @@
 
 import itertools
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from dare import progress
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import Plane, checked_poses, pixel_size_mm, probe_to_world
-from dare.kernels.threads import thread_count
 from dare.memory import require_memory
 from dare.simulation import echoes
 from dare.simulation.display import Display
@@ -19,6 +17,7 @@ from dare.simulation.limits import require_within
 from dare.simulation.phantom import ASSUMED_SPEED_M_S, GELATIN, MEDIA, RADIUS_MM, WATER, Phantom, gelatin_phantom
 from dare.simulation.tissue import Tissue
 from dare.simulation.transducer import ELEVATIONAL_WIDTH, LINEAR, Transducer
+from dare.workers import in_parallel
 
 _CELL_WAVELENGTHS = 2.5
 """The side of a cell of scatterers. It puts about nine of them under the point-spread function."""
@@ -67,10 +66,10 @@ class Scanner:
         require_memory(len(poses) * self.shape[0] * self.shape[1], f"Simulating {len(poses)} frames", "Ask for fewer.")
         touching = [self.phantom.depth_inside_mm(face) > -0.1 for face in poses[:, :3, 3]]
         frames = np.empty((len(poses), *self.shape), np.uint8)
-        with ThreadPoolExecutor(min(thread_count(), 8)) as pool:
-            drawn = pool.map(self._draw, poses, self.tissue.dragged_mm(poses, touching))
-            for index, frame in enumerate(progress.track(drawn, "Simulating", len(poses))):
-                frames[index] = frame
+        dragged_mm = self.tissue.dragged_mm(poses, touching)
+        drawn = in_parallel(lambda index: self._draw(poses[index], dragged_mm[index]), range(len(poses)))
+        for index, frame in enumerate(progress.track(drawn, "Simulating", len(poses))):
+            frames[index] = frame
         return frames
 
     def _probe_to_world(self, image_to_world: Floats) -> Floats:
