@@ -16,12 +16,20 @@ from benchmarks.chromium import chromium_at
 from benchmarks.table import Row
 
 MOUSE_HZ = 125
-TRIALS = ((1920, 1080, None), (1366, 768, 0), (1366, 768, 0.5), (1366, 768, 2), (1920, 1080, 1))
-"""The window's width and height, and the round trip to the simulated site, if there is one."""
+TRIALS = (
+    (1920, 1080, None, "shift"),
+    (1366, 768, 0, "shift"),
+    (1366, 768, 0.5, "shift"),
+    (1366, 768, 2, "shift"),
+    (1920, 1080, 1, "shift"),
+    (1920, 1080, 0.2, "tilt"),
+)
+"""The window's width and height, the round trip to the simulated site if there is one, and what a drag does."""
+TOOLS = {"shift": "slide and sweep", "tilt": "rock and fan"}
 
 WATCH = """(async () => {
-  const { preview } = await import("./main.js");
-  const log = (window.log = { inputs: [], includes: {}, painted: [], pose: null });
+  const { live, preview } = await import("./main.js");
+  const log = (window.log = { inputs: [], includes: {}, painted: [], live: [], pose: null });
   addEventListener("pointerrawupdate", (event) => {
     if (event.buttons) log.inputs.push(...event.getCoalescedEvents().map((each) => each.timeStamp));
   }, true);
@@ -34,6 +42,7 @@ WATCH = """(async () => {
   // A message posted from an animation frame is delivered once that frame has been painted.
   const afterPaint = new MessageChannel();
   afterPaint.port1.onmessage = ({ data }) => log.painted.push([data, performance.now()]);
+  live.shown.listen(() => log.live.push(performance.now()));
   let newest = null;
   preview.shown.listen(({ id }) => {
     if (newest === null) requestAnimationFrame(() => (afterPaint.port2.postMessage(newest), (newest = null)));
@@ -76,7 +85,7 @@ def serve(pipe, frames, delay_s):
 
 
 def drag(page, seconds, phase):
-    """Slide and sweep along a path that does not repeat, so that the exam keeps growing."""
+    """Drag along a path that does not repeat, so that the exam keeps growing."""
     box = page.evaluate("document.querySelector('#panes .field').getBoundingClientRect().toJSON()")
 
     def mouse(kind, t):
@@ -87,7 +96,7 @@ def drag(page, seconds, phase):
     page.evaluate("document.body.dispatchEvent(new KeyboardEvent('keydown', { code: 'Home', bubbles: true }))")
     mouse("mousePressed", 0)
     time.sleep(0.2)
-    page.evaluate("void Object.assign(log, { inputs: [], includes: {}, painted: [] })")
+    page.evaluate("void Object.assign(log, { inputs: [], includes: {}, painted: [], live: [] })")
     start, times_s = time.perf_counter(), np.arange(1, seconds * MOUSE_HZ) / MOUSE_HZ
     for t in times_s:
         time.sleep(max(0, start + t - time.perf_counter()))
@@ -99,7 +108,10 @@ def drag(page, seconds, phase):
     inputs_ms, (includes, painted_ms) = np.array(log["inputs"]), np.array(log["painted"]).T
     assert len(inputs_ms) > 0.9 * len(times_s), "the page did not see the mouse"
     shown_by = np.searchsorted(includes, np.arange(len(inputs_ms)), side="right")
-    return painted_ms[shown_by] - inputs_ms, 1e3 * len(set(shown_by)) / (painted_ms[shown_by[-1]] - inputs_ms[0])
+    rate_hz = 1e3 * len(set(shown_by)) / (painted_ms[shown_by[-1]] - inputs_ms[0])
+    # In the second half, every live frame answers a pose of this drag.
+    live_hz = np.histogram(log["live"], [np.median(inputs_ms), inputs_ms[-1]])[0][0] / (seconds / 2)
+    return painted_ms[shown_by] - inputs_ms, rate_hz, live_hz
 
 
 def check_image(page, pipe):
@@ -109,7 +121,7 @@ def check_image(page, pipe):
     assert (right > 0).mean() > 0.5 and (shown == right)[right > 0].all(), "the page shows the wrong image"
 
 
-def measure(frames, seconds, width, height, delay_s):
+def measure(frames, seconds, width, height, delay_s, tool="shift"):
     context = multiprocessing.get_context("spawn")
     pipe, servers_end = context.Pipe()
     server = context.Process(target=serve, args=(servers_end, frames, delay_s), daemon=True)
@@ -119,6 +131,7 @@ def measure(frames, seconds, width, height, delay_s):
         with chromium_at(pipe.recv(), width, height) as page:
             page.wait_for("document.querySelector('#panes .pixels:not([hidden])') !== null")
             page.evaluate(WATCH)
+            page.evaluate(f"document.querySelector('#tools [value={tool}]').click()")
             drag(page, min(2, seconds), -1)
             result = drag(page, seconds, 0)
             time.sleep((delay_s or 0) + 0.5)
@@ -131,12 +144,13 @@ def measure(frames, seconds, width, height, delay_s):
 
 
 def rows(frames=1200, seconds=6, trials=TRIALS):
-    for width, height, delay_s in trials:
-        latencies_ms, rate_hz = measure(frames, seconds, width, height, delay_s)
-        case = f"Console, {width}x{height}, " + ("no live site" if delay_s is None else f"{delay_s:g} s round trip")
+    for width, height, delay_s, tool in trials:
+        latencies_ms, rate_hz, live_hz = measure(frames, seconds, width, height, delay_s, tool)
+        site = "no live site" if delay_s is None else f"{delay_s:g} s round trip"
+        case = f"Console, {width}x{height}, {TOOLS[tool]}, {site}"
         note = f"median {np.median(latencies_ms):.1f} ms, of {len(latencies_ms)} events"
         yield Row(f"{case}: input to painted, 95th percentile", np.percentile(latencies_ms, 95), "ms", 33, note=note)
-        yield Row(f"{case}: images while dragging", rate_hz, "/s", at_least=50)
+        yield Row(f"{case}: images while dragging", rate_hz, "/s", at_least=50, note=f"and {live_hz:.0f} live")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,16 @@
 
 import queue
 import re
+from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 
 from dare.console import simulated
+from dare.console.far_scanner import FarScanner
 from dare.console.remote import Backlog, FollowedDevice, PlusSite
 from dare.console.simulated import SimulatedSite
 from dare.live.codec import Message
@@ -32,9 +35,9 @@ def probe_at(z_mm):
     return pose
 
 
-def run(site, from_s, to_s):
+def run(site, scanner, from_s, to_s):
     for now_s in np.arange(from_s, to_s, 0.01):
-        site.advance(now_s)
+        site.advance(now_s, scanner.frame)
 
 
 @pytest.mark.parametrize("delay_s", [0, 0.5, 2])
@@ -42,9 +45,9 @@ def test_a_frame_comes_home_one_round_trip_after_its_pose_left(simulation, delay
     exam = Exam()
     site = SimulatedSite(exam, simulation.scanner, delay_s)
     site.steer(probe_at(3), 10)
-    run(site, 10, 10 + delay_s - 0.02)
+    run(site, simulation.scanner, 10, 10 + delay_s - 0.02)
     assert site.latest is None and len(exam.snapshot) == 0
-    run(site, 10 + delay_s, 10 + delay_s + 0.03)
+    run(site, simulation.scanner, 10 + delay_s, 10 + delay_s + 0.03)
     assert site.latest.as_of_s == pytest.approx(10, abs=0.02)
     pose = probe_at(3) @ simulation.scanner.transducer.image_to_probe
     assert (exam.snapshot.frame(0) == simulation.scanner.frame(pose)).all()
@@ -58,11 +61,34 @@ def test_only_new_places_join_the_exam_and_not_without_end(simulation, monkeypat
     sizes = []
     for second, z_mm in enumerate([0, 0, 0.05, 1, 2, 1, 0, 20, 21, 22]):
         site.steer(probe_at(z_mm), second)
-        run(site, second, second + 1)
+        run(site, simulation.scanner, second, second + 1)
         sizes.append(len(exam.snapshot))
     assert sizes == [1, 1, 1, 2, 3, 3, 3, 4, 5, 5]
     assert exam.snapshot.pass_of.tolist() == [0, 0, 0, 1, 1]
     assert site.status()["full"]
+
+
+def test_the_far_scanner_draws_the_same_frames_and_ends_quietly_when_its_console_is_gone(simulation, capfd):
+    with closing(FarScanner(simulation.scanner)) as far:
+        for pose in simulation.sweep.image_to_world[:3]:
+            assert (far.frame(pose) == simulation.scanner.frame(pose)).all()
+        far.process.communicate(timeout=60)  # Closes the pipe, as the end of this process would.
+        assert far.process.returncode == 0
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_simulated_scanner_that_dies_is_reported_and_previews_go_on(user, simulation):
+    exam = exam_of(simulation.sweep)
+    with serving(exam, site=SimulatedSite(exam, simulation.scanner, 0)) as console:
+        user.open(console.address)
+        expect(user.page.locator("#live .pixels")).to_be_visible()
+        (far,) = (child for child in psutil.Process().children() if FarScanner.__module__ in child.cmdline())
+        far.kill()
+        user.tap("KeyW")
+        expect(user.page.locator("#live .notice")).to_contain_text("The simulated scanner has stopped")
+        before = user.colours()
+        user.tap("KeyW", 4)
+        assert (user.colours() != before).any()
 
 
 def test_the_preview_leads_and_the_live_image_follows_and_joins_the_volume(user, simulation):

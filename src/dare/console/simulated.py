@@ -1,13 +1,11 @@
 """A remote site to try the closed loop with: a pose travels out, and a frame is drawn there and travels back."""
 
 import math
-import os
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats, Pixels
 from dare.console import messages
+from dare.console.far_scanner import FarScanner
 from dare.console.messages import Json
 from dare.console.sources import LiveFrame, Site
 from dare.geometry import Plane, corners_mm
@@ -29,7 +28,6 @@ MAX_DELAY_S = 2.0
 MAX_JOINED_FRAMES = 4000
 _PERIOD_S = 1 / 20
 _TICK_S = 0.01
-_NICENESS = 10
 _NEW_BEYOND_MM = 0.2
 """A frame joins the exam only if some corner of it lies this far from that of every frame there."""
 _SAME_PASS_WITHIN_MM = 4.0
@@ -78,12 +76,14 @@ class SimulatedSite(Site):
         self._drawn: tuple[Floats, Pixels] | None = None
         self._next_frame_s = -math.inf
         self._joined = 0
+        self._problem: str | None = None
 
     def status(self) -> Json:
         full = self._joined >= MAX_JOINED_FRAMES
         return {
             "name": "simulated site",
-            "connected": True,
+            "connected": self._problem is None,
+            "problem": self._problem,
             "delay_s": self.delay_s,
             "joining": self.joining and not full,
             "full": full,
@@ -102,29 +102,31 @@ class SimulatedSite(Site):
         stop = threading.Event()
 
         def work() -> None:
-            # A real site has a computer of its own. Only Linux lets one thread give way to the others.
-            if sys.platform == "linux":
-                os.nice(_NICENESS)
-            while not stop.wait(_TICK_S):
-                if self.advance(time.monotonic()):
-                    changed()
+            try:
+                while not stop.wait(_TICK_S):
+                    if self.advance(time.monotonic(), far.frame):
+                        changed()
+            except ChildProcessError:
+                self._problem = "The simulated scanner has stopped. Start dare view again."
 
-        thread = threading.Thread(target=work, name="dare-site", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        with closing(FarScanner(self._scanner)) as far:
+            thread = threading.Thread(target=work, name="dare-site", daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                stop.set()
+                far.stop()
+                thread.join()
 
-    def advance(self, now_s: float) -> bool:
+    def advance(self, now_s: float, draw: Callable[[Floats], Pixels]) -> bool:
         """Do what is due at both ends of the link. Returns whether a frame has come home."""
         sent_s = now_s - self.delay_s / 2
         if poses := self._outward.sent_by(sent_s):
             self._pose = poses[-1]
         if self._pose is not None and now_s >= self._next_frame_s:
             self._next_frame_s = now_s + _PERIOD_S - _TICK_S / 2
-            self._homeward.put(now_s, self._scan(self._pose, sent_s))
+            self._homeward.put(now_s, self._scan(self._pose, sent_s, draw))
         arrived = self._homeward.sent_by(sent_s)
         for frame in arrived:
             if self.joining and self._joined < MAX_JOINED_FRAMES:
@@ -132,9 +134,9 @@ class SimulatedSite(Site):
             self.latest = frame
         return bool(arrived)
 
-    def _scan(self, pose: Floats, sent_s: float) -> LiveFrame:
+    def _scan(self, pose: Floats, sent_s: float, draw: Callable[[Floats], Pixels]) -> LiveFrame:
         if self._drawn is None or not np.array_equal(self._drawn[0], pose):
-            self._drawn = pose, self._scanner.frame(pose)
+            self._drawn = pose, draw(pose)
         return LiveFrame(pixels=self._drawn[1], image_to_world=pose, segment=self._segment, as_of_s=sent_s)
 
     def _join(self, frame: LiveFrame) -> None:

@@ -29,7 +29,7 @@ class Settings:
     def changed(self, options: dict[str, Any]) -> Self:
         if unknown := sorted(options.keys() - set(self.names())):
             raise DareError(f"This method has no option {unknown[0]!r}. Its options are {', '.join(self.names())}.")
-        return replace(self, **options)
+        return replace(self, **options) if options else self
 
     def check_number(self, name: str, low: float, high: float) -> None:
         """For `__post_init__`: refuse an option outside low..high, and make it a plain float."""

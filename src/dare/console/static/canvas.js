@@ -10,26 +10,37 @@ export const font = (sizePx) => `${sizePx}px ${style.fontFamily}`;
 export class Surface {
   width = 0;
   height = 0;
+  // A browser puts off drawing on a canvas until it paints, where the preview waits. Off screen, it draws when told.
+  #draft = new OffscreenCanvas(0, 0).getContext("2d");
+  #drafted = false;
+  #shown;
 
   constructor(canvas, resized = () => {}) {
-    this.context = canvas.getContext("2d");
+    this.#shown = canvas.getContext("bitmaprenderer");
     new ResizeObserver(([{ contentRect }]) => {
       ({ width: this.width, height: this.height } = contentRect);
-      canvas.width = Math.round(this.width * devicePixelRatio);
-      canvas.height = Math.round(this.height * devicePixelRatio);
+      const [width, height] = [this.width, this.height].map((size) => Math.round(size * devicePixelRatio));
+      Object.assign(this.#draft.canvas, { width, height });
       resized();
     }).observe(canvas);
   }
 
   get visible() {
-    return this.width > 0 && this.height > 0;
+    return this.#draft.canvas.width > 0 && this.#draft.canvas.height > 0;
   }
 
-  /** Wipes the canvas, and returns its context. */
+  /** Returns a blank context. What the caller draws there replaces what is on show. */
   fresh() {
-    this.context.reset();
-    this.context.scale(devicePixelRatio, devicePixelRatio);
-    return this.context;
+    this.#draft.reset();
+    this.#draft.scale(devicePixelRatio, devicePixelRatio);
+    this.#drafted = true;
+    queueMicrotask(() => this.#show());
+    return this.#draft;
+  }
+
+  #show() {
+    if (this.#drafted && this.visible) this.#shown.transferFromImageBitmap(this.#draft.canvas.transferToImageBitmap());
+    this.#drafted = false;
   }
 }
 

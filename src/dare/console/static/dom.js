@@ -23,15 +23,22 @@ export function signed(value, digits) {
 /** How often readings and the small views change at most. The rest of each frame is the preview's. */
 export const [TEXT_MS, VIEW_MS] = [200 / 3, 100 / 3];
 
-/** Wraps `work` so that calls run it just before a frame is drawn, once in each period. All share the same beat. */
+/**
+ * Wraps `work` so that calls run it once in each period, all on the same beat. It runs just after a frame is painted,
+ * when it holds up neither that frame's preview nor the next.
+ */
 export function paced(periodMs, work) {
   let due = false;
   let lastBeat = null;
+  const run = () => {
+    due = false;
+    work();
+  };
   const attempt = (now) => {
     const beat = Math.floor(now / periodMs);
     if (beat === lastBeat) return requestAnimationFrame(attempt);
-    [due, lastBeat] = [false, beat];
-    work();
+    lastBeat = beat;
+    setTimeout(run, 1);
   };
   return () => {
     if (!due) requestAnimationFrame(attempt);

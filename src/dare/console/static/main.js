@@ -25,7 +25,7 @@ const probe = new Probe(exam);
 const shading = new Shading();
 const methods = new Methods(link);
 export const preview = new Preview({ link, exam, probe, shading, methods });
-const live = new Live(link, shading);
+export const live = new Live(link, shading);
 new Scene($("#scene .field"), { exam, probe, preview, live });
 new Coverage($("#coverage .field"), { link, exam, probe });
 showMotions(probe);
