@@ -97,3 +97,23 @@ def test_an_ecg_below_the_picture_stays_out():
     for index, frame in enumerate(shown.frames):
         frame[np.abs(ROWS - 275 - 12 * np.sin(COLUMNS / 9 + index) ** 5) < 1.5] = 200
     np.testing.assert_array_equal(find_picture(shown.frames).mask, shown.area)
+
+
+@pytest.mark.parametrize("shape", ["fan", "upward fan", "wide fan"])
+@pytest.mark.parametrize("noise", [0, 1.5])
+def test_a_fan_with_dark_sides_is_found_by_its_ring_down(shape, noise):
+    area, probe = AREAS[shape]
+    radius = np.hypot(COLUMNS - probe.apex_px[0], ROWS - probe.apex_px[1])
+    target = np.hypot(COLUMNS - 200, ROWS - 160) < 35
+    shown = screen(area, dark=~target, background=16 * bool(noise), noise=noise, count=8)
+    shown.frames[:, area & (radius < abs(probe.face_px[1] - probe.apex_px[1]) + 7)] = 210
+    found = find_picture(shown.frames)
+    assert found.mask[target & area].all() and not found.mask[shown.writing].any()
+    assert found.probe.upward == probe.upward
+    np.testing.assert_allclose([found.probe.face_px, found.probe.apex_px], [probe.face_px, probe.apex_px], atol=4)
+
+
+def test_an_arc_beside_a_linear_picture_is_no_probe_face():
+    shown = screen(rectangle(), count=8)
+    shown.frames[:, fan((45, 170), 45, (35, 42))] = 210
+    np.testing.assert_array_equal(find_picture(shown.frames).mask, shown.area)

@@ -1,9 +1,10 @@
-"""The fan of a curved or sector probe, from the outline of its echoes."""
+"""The fan of a curved or sector probe, from the outline of its echoes or from the arc of its face."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from dare.arrays import Array, Floats, Mask, Shape
 from dare.sweep import Probe
@@ -16,6 +17,8 @@ _BULGE_PX = 12
 _MAX_SAG_PX = 1.3
 """A side that bows out by more than this is a piece of an arc."""
 _ARC_BINS = 48
+_MIN_FACE_PX = 24
+_MIN_FACE_SAG_PX = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,45 @@ def fit_fan(echoes: Mask) -> Fan | None:
         apex_px=(left.offset + left.slope * row, row), angles_deg=(low, high), radii_px=(0, math.inf), upward=upward
     )
     return with_radii(wedge, echoes)
+
+
+def fan_from_face(steady: Mask, echoes: Mask) -> Fan | None:
+    """Sides that lie in water or shadow hold no echo, but the probe's ring-down is a steady arc that spans the fan."""
+    labels, _ = ndimage.label(steady, np.ones((3, 3)))
+    fans = []
+    for number, box in enumerate(ndimage.find_objects(labels), 1):
+        if box[1].stop - box[1].start < _MIN_FACE_PX:
+            continue
+        for upward in (False, True):
+            wedge = _wedge_of_face(labels[box] == number, (box[1].start, box[0].start), upward)
+            # A logo or a body mark may be such an arc too, but the echoes do not spread from it.
+            if wedge and wedge.mask(echoes.shape)[echoes].mean() > 0.98:
+                fans.append(wedge)
+    return with_radii(min(fans, key=lambda fan: fan.radii_px[0]), echoes) if fans else None
+
+
+def _wedge_of_face(patch: Mask, corner_px: tuple[int, int], upward: bool) -> Fan | None:
+    """The wedge behind `patch`, if its edge towards the probe is a level arc of a circle from tip to tip."""
+    edge = (patch[::-1] if upward else patch).argmax(axis=0)
+    middle = len(edge) // 2
+    first, last = middle - edge[middle::-1].argmin(), middle + edge[middle:].argmin()
+    x, y = np.arange(first, last + 1.0), edge[first : last + 1]
+    if len(x) < _MIN_FACE_PX or edge[middle] - max(y[0], y[-1]) < _MIN_FACE_SAG_PX:
+        return None
+    column, row, _ = np.linalg.lstsq(np.column_stack([2 * x, 2 * y, np.ones_like(x)]), x * x + y * y)[0].tolist()
+    radii = np.hypot(x - column, y - row)
+    if radii.std() > 0.6 or row > y.min():
+        return None
+    wedge = Fan(
+        apex_px=(corner_px[0] + column, corner_px[1] + (len(patch) - 1 - row if upward else row)),
+        angles_deg=(0, 0),
+        radii_px=(float(radii.min()), math.inf),
+        upward=upward,
+    )
+    rows, columns = np.nonzero(patch)
+    angles_deg = wedge.polar(columns + corner_px[0], rows + corner_px[1])[0]
+    low, high = float(angles_deg.min()), float(angles_deg.max())
+    return replace(wedge, angles_deg=(low, high)) if abs(low + high) <= _MAX_LOPSIDEDNESS_DEG else None
 
 
 def _outline(echoes: Mask) -> Floats:

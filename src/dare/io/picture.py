@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Mask, Pixels
-from dare.io.fan import Fan, fit_fan, with_radii
+from dare.io.fan import Fan, fan_from_face, fit_fan, with_radii
 from dare.io.screen import Screen, survey
 from dare.sweep import Probe, picture_bounds
 
@@ -70,7 +70,7 @@ def _blank_area(screen: Screen) -> Mask:
 
 def _area(screen: Screen) -> tuple[Mask, Fan | None]:
     shape = screen.echoes.shape
-    fan = fit_fan(screen.echoes)
+    fan = fit_fan(screen.echoes) or fan_from_face(screen.drawn & ~screen.text, screen.echoes)
     echoes = screen.echoes | _steady_echoes(screen, fan)
     top, bottom, left, right = _box(screen, echoes, fan is not None)
     area = np.zeros(shape, bool)
