@@ -1,15 +1,17 @@
 """Public recordings: each is read correctly, or refused with its true cause."""
 
 import numpy as np
+import pydicom.examples
 import pytest
 import SimpleITK
+from scipy.spatial.transform import Rotation
 
 import dare
 from dare.geometry import to_world
 from dare.io.picture import find_picture
 from dare.io.sequence import read_sequence
 from dare.sweep import picture_bounds
-from tests.io.files import assert_placed, refusal
+from tests.io.files import MOUNT, assert_placed, probe_at, refusal, rigid
 from tests.io.screens import rectangle, screen
 
 SPINE = "SpinePhantomFreehand.igs.mha", "PlusDeviceSet_SpinePhantomFreehandReconstructionOnly.xml"
@@ -71,11 +73,14 @@ def test_the_water_tanks_two_files_are_joined(data):
     assert sweep.mask[:590, 210:610].all()
 
 
-def test_a_real_screen_grab_loses_its_text(data):
+def test_a_real_screen_grab_loses_its_text_and_its_sparse_upward_fan_is_found(data):
     frames = read_sequence(next((data / "plus").glob("SegmentationTest*"))).frames.read()
     picture = find_picture(frames)
     assert picture.has_text and not picture.mask[:70].any() and not picture.mask[:, :130].any()
-    assert picture.mask[125:380, 260:500].all()
+    assert picture.mask[125:360, 260:500].all() and picture.mask[385:410, 350:406].all()
+    assert not picture.mask[330:345, 160:176].any(), "the focus mark lies beside the fan"
+    # By the scale on the screen, the 0 of which is the face and the middle tick the central beam.
+    assert picture.probe.upward and np.allclose(picture.probe.face_px, (378, 415), atol=3)
 
 
 @pytest.mark.parametrize(
@@ -105,3 +110,23 @@ def test_real_tissue_with_its_ring_down_is_found_on_a_screen(data, background):
     shown.frames[:, 50:270, 90:320] = tissue
     mask = find_picture(shown.frames).mask
     assert mask[shown.area].mean() > 0.99 and not mask[~shown.area].any()
+
+
+def test_the_legs_poses_in_centimetres_are_asked_about(data):
+    folder, calibration = data / "leg" / "pass1", np.loadtxt(data / "leg" / "image_to_probe.txt")
+    truth = dare.read_sweep(folder, mask=None).image_to_world
+    table = np.loadtxt(f"{folder}_tracker.csv", delimiter=",", skiprows=1)
+    tracked = rigid(Rotation.from_euler("xyz", table[:, 5:], degrees=True), table[:, 2:5] / 10)
+    for options in ({"poses": tracked, "calibration": calibration}, {"poses": np.diag([0.1, 0.1, 0.1, 1]) @ truth}):
+        assert "--length-unit mm, cm or in" in refusal(folder, **options)
+        assert_placed(dare.read_sweep(folder, length_unit="cm", mask=None, **options), truth, atol=1e-4)
+        assert len(dare.read_sweep(folder, length_unit="mm", mask=None, **options)) == len(truth)
+
+
+def test_a_real_cine_that_was_shrunk_does_not_get_the_pixel_size_of_the_original():
+    cine = pydicom.examples.get_path("ybr_color")  # 320 x 240, with the regions of 640 x 480
+    poses = probe_at(100 + np.arange(30) / 10)
+    assert "resized" in refusal(cine, poses=poses)
+    assert "--pixel-mm" in refusal(cine, poses=poses, calibration=MOUNT)
+    sweep = dare.read_sweep(cine, poses=poses, pixel_mm=1.021)
+    assert sweep.mask[150, 60:270].all() and not sweep.mask[:, :35].any() and sweep.probe.apex_px is not None

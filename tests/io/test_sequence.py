@@ -250,6 +250,37 @@ def test_slicers_image_sequence_with_a_file_for_each_transform(tmp_path, xml, fr
     assert_placed(sweep, IN_REFERENCE)
 
 
+def slicer_images(path, **geometry):
+    header = {"kinds": [*["domain"] * 3, "list"], "axis 3 index values": " ".join(f"{t:.2f}" for t in TIMES_S)}
+    nrrd.write(str(path), np.ascontiguousarray(FRAMES[:, None]), header | geometry, index_order="C")
+    return path
+
+
+@pytest.mark.parametrize(("space", "sign"), [("left-posterior-superior", -1), ("right-anterior-superior", 1)])
+def test_slicers_images_lie_where_slicer_shows_them(tmp_path, xml, space, sign):
+    directions = [[-0.2 * sign, 0, 0], [0, -0.3 * sign, 0], [0, 0, 1], [np.nan] * 3]
+    geometry = {"space": space, "space directions": directions, "space origin": [4 * sign, 5 * sign, 6]}
+    images = slicer_images(tmp_path / "Image.seq.nrrd", **geometry)
+    poses = tracker_file(tmp_path / "a.seq.mha", TIMES_S, **{"ImageToReference-Sequence": PROBE})
+    truth = PROBE @ [[-0.2, 0, 0, 4], [0, -0.3, 0, 5], [0, 0, 1, 6], [0, 0, 0, 1]]
+    assert_placed(dare.read_sweep(images, poses=poses), truth)
+    poses = tracker_file(tmp_path / "b.seq.mha", TIMES_S, ProbeToTracker=PROBE)
+    assert_placed(dare.read_sweep(images, poses=poses, config=xml))
+
+
+def test_a_transform_sequence_that_kept_slicers_default_name(tmp_path, xml):
+    images = slicer_images(tmp_path / "Sequence.seq.nrrd")
+    poses = tracker_file(tmp_path / "Sequence_1.seq.mha", TIMES_S, Sequence_1=PROBE)
+    assert_placed(dare.read_sweep(images, poses=poses, config=xml))
+    assert "names such as ProbeToTracker" in refusal(images, poses=[poses, poses], config=xml)
+
+
+def test_one_tracker_file_does_not_silently_replace_another(tmp_path, xml):
+    poses = [tracker_file(tmp_path / f"{name}.mha", TIMES_S, ProbeToTracker=PROBE) for name in "ab"]
+    message = refusal(slicer_images(tmp_path / "Image.seq.nrrd"), poses=poses, config=xml)
+    assert "a.mha and b.mha both hold ProbeToTracker" in message
+
+
 def test_a_large_recording_is_streamed_and_gives_the_same(scan, xml, monkeypatch):
     path = scan(compress=True, Seq_Frame0003_ImageStatus="INVALID")
     monkeypatch.setattr("dare.io.recording.READ_AT_ONCE_BYTES", 1000)

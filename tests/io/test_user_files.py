@@ -114,6 +114,44 @@ def test_an_ndi_export_with_two_tools_of_which_one_gets_lost(tmp_path, images):
     )
 
 
+@pytest.mark.parametrize("program", ["ToolBox", "API sample"])
+def test_ndi_exports_with_serial_numbers_and_markers(tmp_path, images, program):
+    header, rows = ["Tools"], [[2] for _ in range(COUNT)]
+    for port, poses in ((1, files.REFERENCE), (2, PROBE)):
+        label = f"Port 0x0{port}: {['Tibia', 'Probe'][port - 1]} tracker  s/n:3E4C880{port}"
+        toolbox = program == "ToolBox"
+        lead = f"{label},Frame,Time [sec],Face,State" if toolbox else "ToolInfo,Frame#,PortHandle,Face#,TransformStatus"
+        marker = ",State,Tx,Ty,Tz" if toolbox else ",Marker0.Status,Tx,Ty,Tz"
+        header += f"{lead},Q0,Qx,Qy,Qz,Tx,Ty,Tz,Error,Markers{marker * 3}".split(",")
+        for index, (row, pose) in enumerate(zip(rows, np.roll(files.quaternion_rows(poses), 4, 1), strict=True)):
+            tick, lost = 650512279 + 3 * index, port == 2 and index == 0
+            if toolbox:
+                row += [label, tick, 1778067471 + index / 20, 1, "Too Few Markers" if lost else "OK"]
+            else:
+                row += ["8700339 s/n:3E4C8800", tick, f"Port:{port}", 1, "Missing" if lost else "Enabled"]
+            row += [*(["-3.697314E28" * toolbox] * 7 if lost else pose), 0.2, 3, *["Off Angle", 1.5, 2.5, 3.5] * 3]
+    options = {"poses": files.table(tmp_path / "ndi.csv", header, rows), "calibration": CALIBRATION}
+    assert "--tool" in refusal(images, **options)
+    assert_placed(dare.read_sweep(images, tool=2, reference=1, **options), (np.linalg.inv(files.REFERENCE) @ TRUTH)[1:])
+
+
+def test_a_log_with_a_row_for_each_tool_does_not_mix_them(tmp_path):
+    images = files.folder(tmp_path / "images", [f"{time * 1000:.0f}.png" for time in TIMES_S])
+    rows = [
+        [name, time, *files.quaternion_rows(poses)[index]]
+        for index, time in enumerate(TIMES_S)
+        for name, poses in (("probe holder", files.REFERENCE), ("probe", PROBE))
+    ]
+    header = ["Tool ID", "time_s", *POSE_NAMES]
+    options = {"poses": files.table(tmp_path / "log.csv", header, rows), "calibration": CALIBRATION}
+    assert "2 tools: probe holder, probe" in refusal(images, **options)
+    assert_placed(dare.read_sweep(images, tool="probe", **options))
+    options |= {"tool": "probe", "reference": "holder"}
+    assert_placed(dare.read_sweep(images, **options), np.linalg.inv(files.REFERENCE) @ TRUTH)
+    files.table(tmp_path / "log.csv", header, rows[1:])
+    assert "do not pair up" in refusal(images, **options)
+
+
 def test_an_ndi_frame_counter_serves_as_a_clock(tmp_path, images):
     path = ndi_export(tmp_path / "ndi.csv", files.probe_at(100 + np.arange(0, 40, 2) / 60), 5000 + np.arange(0, 40, 2))
     options = {"poses": path, "calibration": CALIBRATION, "tool": 2, "frame_rate_hz": 20}
@@ -182,11 +220,13 @@ def test_an_ultra_nerf_sweep_has_its_origin_at_the_top_centre(tmp_path, images):
     assert_placed(sweep, PROBE @ [[0.5, 0, 0, -7.75], [0, 0.25, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
 
-def test_a_tus_rec_scan_finds_the_data_sets_calibration(tmp_path):
-    (scan := tmp_path / "frames_transfs" / "000" / "LH_Par_C_DtP.h5").parent.mkdir(parents=True)
-    with h5py.File(scan, "w") as file:
-        file.create_dataset("frames", data=FRAMES, compression="gzip")
-        file["tforms"] = PROBE
+@pytest.mark.parametrize("folders", [("frames_transfs", "frames_transfs"), ("frames", "transfs")])
+def test_a_tus_rec_scan_finds_its_poses_and_the_calibration_that_counts_pixels_from_one(tmp_path, folders):
+    scan, tracked = (tmp_path / folder / "000" / "LH_Par_C_DtP.h5" for folder in folders)
+    for path, name, values in ((scan, "frames", FRAMES), (tracked, "tforms", PROBE)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with h5py.File(path, "a") as file:
+            file.create_dataset(name, data=values, compression="gzip")
     assert "--calibration" in refusal(scan)
     rows = [
         ["scaling_from_pixel_to_mm", "", "", ""],
@@ -197,7 +237,7 @@ def test_a_tus_rec_scan_finds_the_data_sets_calibration(tmp_path):
     files.table(tmp_path / "calib_matrix.csv", None, rows)
     sweep = dare.read_sweep(scan)
     np.testing.assert_array_equal(sweep.frames, FRAMES)
-    assert_placed(sweep)
+    np.testing.assert_allclose(sweep.image_to_world @ [9, 4, 0, 1], TRUTH @ [10, 5, 0, 1])
 
 
 @pytest.mark.parametrize(
@@ -330,3 +370,15 @@ def test_times_in_the_wrong_unit_do_not_silently_lose_the_frames(tmp_path):
     video = screens.write_video(tmp_path / "a.mp4", SMOOTH)
     assert "--time-unit" in refusal(video, poses=path, calibration=CALIBRATION)
     assert_placed(dare.read_sweep(video, poses=path, calibration=CALIBRATION, time_unit="ms"))
+
+
+def test_a_calibration_without_a_scale_is_refused_on_small_frames_too(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((COUNT, 240, 320), np.uint8))
+    options = {"poses": PROBE, "calibration": files.MOUNT, "mask": None}
+    assert "no scale" in refusal(tmp_path / "a.npy", **options)
+    assert_placed(dare.read_sweep(tmp_path / "a.npy", pixel_mm=1, **options), PROBE @ files.MOUNT)
+
+
+def test_a_transform_that_slicer_saved_is_not_taken_as_a_plain_matrix(tmp_path, images):
+    (tmp_path / "c.tfm").write_text("#Insight Transform File V1.0\nParameters: 1 0 0 0 1 0 0 0 1 5 6 7\n")
+    assert "ITK transform file" in refusal(images, poses=PROBE, calibration=tmp_path / "c.tfm")

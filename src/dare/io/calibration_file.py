@@ -16,13 +16,22 @@ from dare.io.table import Table, is_number, read_text, split_rows
 from dare.io.transforms import find_chain
 from dare.output import PathLike
 
+_COUNT_FROM_ONE = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])
+"""TUS-REC's calibration takes the first pixel as (1, 1)."""
+
 
 def read_calibration(path: PathLike) -> Floats:
     """The 4x4 in a text file, a .npy or a PLUS config. TUS-REC's scale and rigid matrices are multiplied."""
     path = Path(path)
     if path.suffix.lower() == ".xml":
         return np.array(find_chain(read_config(path).transforms, "Image", "Probe").track.matrices[0])
-    values = read_array(path).ravel() if path.suffix.lower() == ".npy" else _numbers(path)
+    text = "" if path.suffix.lower() == ".npy" else read_text(path, "calibration", MAX_SETTINGS_BYTES)
+    if text.startswith("#Insight Transform File"):
+        raise DareError(
+            f"{path.name} is an ITK transform file, which Slicer saves inverted and in LPS.\n"
+            "Copy the matrix from Slicer's Transforms module into a text file, and pass that."
+        )
+    values = read_array(path).ravel() if path.suffix.lower() == ".npy" else _numbers(path, text)
     if len(values) not in (12, 16, 32):
         raise DareError(
             f"{path.name} holds {len(values)} numbers, and a calibration is a 4x4 matrix: 16 numbers, row by row, "
@@ -35,13 +44,13 @@ def read_calibration(path: PathLike) -> Floats:
         return np.array(matrices[0])
     for scale, rigid in (matrices, matrices[::-1]):
         if np.array_equal(scale, np.diag(np.diag(scale))) and not np.allclose(np.abs(np.diag(scale)), 1):
-            return np.array(rigid @ scale)
+            return np.array(rigid @ scale @ (_COUNT_FROM_ONE if "scaling_from_pixel_to_mm" in text else np.eye(4)))
     raise DareError(f"{path.name} holds two matrices, and neither is a pixel-to-mm scale.\nKeep only ImageToProbe.")
 
 
-def _numbers(path: Path) -> Floats:
+def _numbers(path: Path, text: str) -> Floats:
     """The rows of numbers, without titles, comments, labels, and the brackets that NumPy or MATLAB print."""
-    text = re.sub(r"#.*|^\s*%.*", "", read_text(path, "calibration", MAX_SETTINGS_BYTES), flags=re.MULTILINE)
+    text = re.sub(r"#.*|^\s*%.*", "", text, flags=re.MULTILINE)
     if printed := re.search(r"\[[\s\[]*[-+.\d][^a-df-z]*\]", text):
         text = " ".join(re.split(r"[][,;\s]+", printed[0]))
     lines, rows = [], []

@@ -33,6 +33,10 @@ _FAULTS = (
 _ELEMENT_HEADER_BYTES = 12
 _TWO_DIMENSIONAL, _TISSUE, _CENTIMETRES = 1, 1, 3
 """Codes of RegionSpatialFormat, RegionDataType and PhysicalUnits."""
+_RESIZED = (
+    "The file's ultrasound regions overrun its frames, so these were resized and its pixel size is not used. "
+    "If not, pass that size with --pixel-mm."
+)
 
 
 def read_dicom(path: Path) -> Footage:
@@ -45,7 +49,8 @@ def read_dicom(path: Path) -> Footage:
         count, shape = int(header.get("NumberOfFrames") or 1), (int(header.Rows), int(header.Columns))
         check_size(path, count, *shape)
         _check_data(path, header, count)
-        pixel_mm, region = _region(header, shape)
+        resized = _was_resized(header, shape)
+        pixel_mm, region = (None, None) if resized else _region(header, shape)
         times_s = _times_s(header, count)
         dtype = next(_decoded(path, header, np.arange(1))).dtype
 
@@ -63,6 +68,7 @@ def read_dicom(path: Path) -> Footage:
         pixel_mm=pixel_mm,
         region=region,
         colour=header.PhotometricInterpretation not in ("MONOCHROME1", "MONOCHROME2"),
+        doubts=(_RESIZED,) * resized,
     )
 
 
@@ -124,6 +130,14 @@ def _grey_or_rgb(frame: Array, header: pydicom.Dataset) -> Array:
         rgb = apply_color_lut(frame, header)
         return (rgb >> 8 if rgb.dtype.itemsize == 2 else rgb).astype(np.uint8)
     return (1 << header.BitsStored) - 1 - frame if colours == "MONOCHROME1" else frame
+
+
+def _was_resized(header: pydicom.Dataset, shape: Shape) -> bool:
+    """Programs that shrink a cine leave its regions as they were. Scanners themselves overrun by a pixel or so."""
+    return any(
+        item.get("RegionLocationMaxX1", 0) > 1.05 * shape[1] and item.get("RegionLocationMaxY1", 0) > 1.05 * shape[0]
+        for item in header.get("SequenceOfUltrasoundRegions", [])
+    )
 
 
 def _region(header: pydicom.Dataset, shape: Shape) -> tuple[tuple[float, float] | None, Mask | None]:

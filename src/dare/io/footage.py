@@ -34,6 +34,8 @@ class Footage:
     calibration: Path | None = None
     pixel_mm: tuple[float, float] | None = None
     """The step to the next column and to the next row."""
+    pixel_to_image: Floats | None = None
+    """Where the file itself puts its pixels, in mm. It counts if the poses carry no pixel size."""
     region: Mask | None = None
     """Where the file says that the picture lies."""
     probe: Probe | None = None

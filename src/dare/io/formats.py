@@ -13,9 +13,9 @@ from dare.io import image_folder, sequence
 from dare.io.footage import Footage
 from dare.io.limits import readable
 from dare.io.numpy_files import read_numpy, read_numpy_poses
-from dare.io.options import ReadOptions
+from dare.io.options import LENGTHS_MM, ReadOptions
 from dare.io.pose_table import read_pose_table
-from dare.io.poses import Poses, poses_from_array
+from dare.io.poses import Poses, poses_from_array, tool_transforms
 
 # Readers that need a large library are imported when they are used.
 _READERS: dict[str, Callable[[Path, ReadOptions], Footage]] = {
@@ -94,11 +94,14 @@ def open_poses(source: Path | Floats, options: ReadOptions) -> Poses:
             if tracker.timestamps_s is None
             else np.flatnonzero(np.isfinite(tracker.timestamps_s))
         )
+        transforms = {link: track.take(timed) for link, track in tracker.transforms.items()}
+        nameless = transforms.get(sequence.NAMELESS)
+        unit_mm = LENGTHS_MM[options.length_unit or "mm"]
         return Poses(
             name=source.name,
-            transforms={link: track.take(timed) for link, track in tracker.transforms.items()},
+            transforms=transforms if nameless is None else tool_transforms(nameless, unit_mm),
             timestamps_s=None if tracker.timestamps_s is None else tracker.timestamps_s[timed],
-            named=True,
+            named=nameless is None,
         )
     if suffix in (".h5", ".hdf5"):
         poses: Poses = import_module("dare.io.tus_rec").read_tus_rec_poses(source, options)

@@ -32,7 +32,8 @@ class Tracking:
     """Whether the source names its coordinate frames, as PLUS does and a table does not."""
     places_pixels: bool = False
     """Whether even matrices without a scale are known to be `image_to_world`."""
-    unit_mm: float = 1.0
+    unit_mm: float | None = 1.0
+    """None if nothing states the unit, and mm is assumed."""
 
 
 def image_chain(footage: Footage, tracking: Tracking, config: PlusConfig | None, options: ReadOptions) -> Chain:
@@ -181,7 +182,8 @@ def _missing_link(
         )
     if not tracking.named:
         return DareError(
-            f"The poses of {tracking.name} carry no pixel size, and no calibration links Image to Probe.\n"
+            "".join(f"{doubt}\n" for doubt in footage.doubts)
+            + f"The poses of {tracking.name} carry no pixel size, and no calibration links Image to Probe.\n"
             "Pass the 4x4 ImageToProbe with --calibration or, if the poses place each first pixel, --pixel-mm."
         )
     has = f"{tracking.name} has {_listed(tracking.transforms)}"
@@ -229,8 +231,11 @@ def _pixel_mm(footage: Footage, options: ReadOptions) -> tuple[float, float] | N
 def _scaled(chain: Chain, footage: Footage, options: ReadOptions) -> Chain:
     """The chain with the pixel size put in front, if it has none of its own."""
     pixel_mm, track = _pixel_mm(footage, options), chain.track
-    if pixel_mm is None or not track.valid.any():
+    if not track.valid.any():
         return chain
+    if pixel_mm is None:
+        own = footage.pixel_to_image
+        return chain if own is None or not is_rigid(track.matrices[track.valid]) else _from_pixels(chain, own)
     if not is_rigid(track.matrices[track.valid]):
         carried = np.nanmedian(pixel_size_mm(track.matrices[track.valid]), axis=0)
         if (options.pixel_mm or options.probe_width_mm) and not np.allclose(carried, pixel_mm, rtol=0.01):
@@ -245,7 +250,11 @@ def _scaled(chain: Chain, footage: Footage, options: ReadOptions) -> Chain:
         scale[0, 3] = -pixel_mm[0] * (_shape(footage)[1] - 1) / 2
         if PROBE_TO_TRACKER in links:
             links[PROBE_TO_TRACKER] = _squared_up(links[PROBE_TO_TRACKER])
-    return Chain(["Pixel", *chain.frames], {("Pixel", chain.frames[0]): Track.of(scale), **links})
+    return _from_pixels(Chain(chain.frames, links), scale)
+
+
+def _from_pixels(chain: Chain, pixel_to_image: Floats) -> Chain:
+    return Chain(["Pixel", *chain.frames], {("Pixel", chain.frames[0]): Track.of(pixel_to_image), **chain.links})
 
 
 def _squared_up(track: Track) -> Track:

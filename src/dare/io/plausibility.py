@@ -7,8 +7,9 @@ import numpy as np
 from dare.arrays import Floats, Shape
 from dare.errors import DareError
 from dare.geometry import corners_mm, pixel_size_mm, pose_fault
+from dare.io.placing import Tracking
 from dare.io.pose_table import SKIP_ADVICE
-from dare.io.poses import MIN_PIXEL_MM, is_rigid
+from dare.io.poses import MIN_PIXEL_MM, PROBE_TO_TRACKER, is_rigid
 from dare.io.transforms import Chain, Track, name_of
 
 MAX_PIXEL_MM = 10.0
@@ -16,15 +17,21 @@ MAX_IMAGE_MM = 1000.0
 MAX_SWEEP_MM = 3000.0
 _MAX_UNSCALED_MM = 400.0
 """An image of 1 mm pixels that is larger than this lacks its pixel size."""
+_MAX_GUESSED_MM = 128.0
+"""So does one larger than this, if it is a calibration that makes them 1 mm and the user has not said so."""
+_MAX_TRAVEL_CM = 15.0
 _MIN_AXIS_ANGLE_DEG = 60.0
 
 
-def checked_track(chain: Chain, count: int, shape: Shape, label: Callable[[int], str], skip_bad: bool) -> Track:
+def checked_track(
+    chain: Chain, tracking: Tracking, count: int, shape: Shape, label: Callable[[int], str], skip_bad: bool
+) -> Track:
     """Each frame's `image_to_world`. Faulty frames are refused or, with `skip_bad`, made invalid."""
     product = chain.track
     track = product.take(np.arange(count) if len(product) == count else np.zeros(count, int))
+    scale_is_given = tracking.places_pixels or chain.frames[0] == "Pixel" or len(chain.links) == 1
     with np.errstate(all="ignore"):
-        reasons = list(_calibration_faults(chain, shape))
+        reasons = list(_calibration_faults(chain, shape, _MAX_UNSCALED_MM if scale_is_given else _MAX_GUESSED_MM))
         faults = _frame_faults(chain, track, judge_product=not reasons)
     if faults and (reasons or not skip_bad):
         first, others = min(faults), f" {len(faults) - 1} more are faulty." * (len(faults) > 1)
@@ -45,7 +52,7 @@ def _axis_angle_deg(matrices: Floats) -> Floats:
     return angles
 
 
-def _calibration_faults(chain: Chain, shape: Shape) -> Iterator[str]:
+def _calibration_faults(chain: Chain, shape: Shape, max_unscaled_mm: float) -> Iterator[str]:
     """What is wrong with the image's size and shape in all frames. Only the first two columns count."""
     for link, track in chain.links.items():
         if (
@@ -65,7 +72,7 @@ def _calibration_faults(chain: Chain, shape: Shape) -> Iterator[str]:
         yield "The calibration is singular: an image axis has no length."
     elif pixel_mm.min() < MIN_PIXEL_MM:
         yield f"The calibration makes {sizes}. Its units seem to be metres, not mm (--length-unit m)."
-    elif is_rigid(matrices) and size_mm.max() > _MAX_UNSCALED_MM:
+    elif is_rigid(matrices) and size_mm.max() > max_unscaled_mm:
         yield f"The calibration has no scale: it makes {sizes}. Give the pixel size with --pixel-mm."
     elif pixel_mm.max() > MAX_PIXEL_MM or size_mm.max() > MAX_IMAGE_MM:
         yield f"The calibration makes {sizes}, which no probe gives. Is it inverted, or in other units than mm?"
@@ -116,3 +123,27 @@ def _check_size(chain: Chain, poses: Floats, shape: Shape) -> None:
                 f"The probe moves only {travel:.3g} mm in the whole sweep, within 5 mm of the tracker's origin: "
                 f"the units of {name_of(link)} seem to be metres, not mm.\nPass --length-unit m."
             )
+
+
+def refuse_centimetres(chain: Chain, tracking: Tracking, poses: Floats, shape: Shape) -> None:
+    """Poses without a unit that make a sweep too small for a hand, but the right size in cm, could be either."""
+    if tracking.unit_mm is not None or tracking.places_pixels:
+        return
+    pixel_mm = np.median(pixel_size_mm(poses), axis=0)
+    found = None
+    if (track := chain.links.get(PROBE_TO_TRACKER)) is None:
+        if pixel_mm.max() < 0.04 and (side_mm := (pixel_mm * shape[::-1]).max()) < 25:
+            found = f"the image is only {side_mm:.3g} mm across"
+    elif len(matrices := track.matrices[track.valid]) >= 20:
+        positions = matrices[:, :3, 3]
+        travel_mm = np.linalg.norm(np.ptp(positions, axis=0))
+        step_mm = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))
+        # A probe that is fanned about one place travels little too.
+        turned = np.linalg.norm(matrices[:, :3, :3] - matrices[0, :3, :3], axis=1).max() > np.radians(15)
+        if 1 < travel_mm < _MAX_TRAVEL_CM and step_mm < min(0.1, pixel_mm.min()) and not turned:
+            found = f"the probe moves only {travel_mm:.3g} mm in {len(positions):,} frames"
+    if found:
+        raise DareError(
+            f"{tracking.name} names no unit of length, and in mm {found}, so its poses may be in cm or inches.\n"
+            "Say which with --length-unit mm, cm or in."
+        )

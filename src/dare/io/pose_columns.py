@@ -16,7 +16,7 @@ ANGLES_BY_AXIS = ("rx", "ry", "rz")
 ANGLES_IN_ORDER = ("a1", "a2", "a3")
 MATRIX = tuple(f"m{row}{column}" for row in range(4) for column in range(4))
 ROTATION = tuple(f"m{row}{column}" for row in range(3) for column in range(3))
-_SHARED = ("file", "time", "frame")
+_SHARED = ("file", "time", "frame", "tool")
 
 _UNITS = {
     unit: spellings.split()
@@ -29,6 +29,7 @@ _UNITS = {
 _NOT_POSE = re.compile(r"\b(vel|acc|gyr|force|torque|twist|spacing|size|scale|pixel|err|std|exposure|delta)")
 _NAMES = (
     (r"(image|img|frame)? ?(file ?(name|path)?|path)|image( name)?|img|name", "file"),
+    (r"tool|(tool|sensor|rigid ?body) ?(id|name|handle)|(.* )?child frame id", "tool"),
     (r"(.* )?(time ?stamps?|time|stamp)|ts?", "time"),
     (r"(frame|image)s?( ?(id|no|nr|num|number|index|idx|counter))?|index|idx|id", "frame"),
     (r"(.* )?(state|status|valid)", "status"),
@@ -57,6 +58,8 @@ class Tool:
 
     label: str
     columns: dict[str, Column] = field(default_factory=dict)
+    rows: list[int] | None = None
+    """Its rows, in a table that gives each tool a row of its own."""
 
     def has(self, roles: tuple[str, ...]) -> bool:
         return all(role in self.columns for role in roles)
@@ -91,7 +94,7 @@ def find_tools(table: Table, given_names: str | None) -> list[Tool]:
     names = (table.header or []) if given_names is None else given_names.split(",")
     if names and len(names) != table.width:
         raise DareError(f"--pose-columns names {len(names)} columns, and {table.path.name} has {table.width}.")
-    tools = _by_name(names)
+    tools = _by_name(names, table.rows[0])
     if not any(tool.pose_roles for tool in tools) and not any(tool.has(("x",)) for tool in tools):
         named = {role: column for role, column in tools[0].columns.items() if role in _SHARED}
         tools = [Tool("1", _by_shape(table, named))]
@@ -109,17 +112,27 @@ def find_tools(table: Table, given_names: str | None) -> list[Tool]:
                 "Say which is the position with --pose-columns, giving the other columns any other names."
             )
     shared = {role: tool.columns[role] for tool in reversed(tools) for role in _SHARED if role in tool.columns}
-    return [Tool(tool.label, shared | tool.columns) for tool in complete]
+    tools = [Tool(tool.label, shared | tool.columns) for tool in complete]
+    return _by_row(table, tools[0]) if len(tools) == 1 and "tool" in tools[0].columns else tools
 
 
-def _by_name(names: list[str]) -> list[Tool]:
+def _by_row(table: Table, tool: Tool) -> list[Tool]:
+    """A tool for each value of the column that names them."""
+    rows: dict[str, list[int]] = {}
+    for row, label in enumerate(table.texts(tool.columns["tool"].index)):
+        rows.setdefault(label, []).append(row)
+    return [Tool(label, tool.columns, rows[label]) for label in rows]
+
+
+def _by_name(names: list[str], cells: list[str]) -> list[Tool]:
     """A tool starts at each of NDI's `Port` columns or, without those, where the names of a pose start again."""
     is_port = [re.match(r"port[\s_]*\w+", name, re.IGNORECASE) is not None for name in names]
     tools = [Tool("1")]
     for index, name in enumerate(names):
         role, unit = role_of(name)
         if is_port[index]:
-            tools.append(Tool(name))
+            # NDI's API sample heads each tool with PortHandle, and puts the port in the cell.
+            tools.append(Tool(name if re.search(r"\d", name) else cells[index]))
         elif role in tools[-1].columns and role not in _SHARED and not any(is_port):
             tools.append(Tool(str(len(tools) + 1)))
         if role:

@@ -17,7 +17,7 @@ from dare.io.table import Table, read_table
 from dare.io.transforms import OK, Track
 
 SKIP_ADVICE = "Correct it, or pass --skip-bad to leave such frames out."
-_TRACKED = (OK, "1", "TRUE", "YES", "VALID", "TRACKED", "TRACKING", "ENABLED")
+_TRACKED = (OK, "1", "1.0", "TRUE", "YES", "VALID", "TRACKED", "TRACKING", "ENABLED")
 _NDI_LOST = -3e28
 """NDI writes -3.697314E28 for the numbers of a tool that it cannot see."""
 
@@ -29,13 +29,19 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
         return poses_from_array(stacked.reshape(-1, 4, 4), path.name, options.length_unit)
     tools = find_tools(table, options.pose_columns)
     probe = _choose_probe(table, tools, options)
+    whole, table = table, table.only(probe.rows)
     track, unit_mm = _read_track(table, probe, options)
     transforms = tool_transforms(track, unit_mm)
     if options.reference is not None and options.reference.lower() not in ("tracker", "world"):
         reference = _find_tool(table, tools, options.reference, "reference")
         if reference is probe:
             raise DareError("--tool and --reference name the same tool. The reference is the one on the patient.")
-        (transforms["Reference", "Tracker"],) = tool_transforms(*_read_track(table, reference, options)).values()
+        if len((other := whole.only(reference.rows)).rows) != len(track):
+            raise DareError(
+                f"{path.name} has {len(track)} rows of {probe.label} and {len(other.rows)} of {reference.label}, so "
+                "they do not pair up.\nLog both tools each time or, if the patient did not move, leave out --reference."
+            )
+        (transforms["Reference", "Tracker"],) = tool_transforms(*_read_track(other, reference, options)).values()
         transforms = {(source, PROBE_TO_TRACKER[1]): track for (source, _), track in transforms.items()}
 
     columns = probe.columns
@@ -77,7 +83,7 @@ def _choose_probe(table: Table, tools: list[Tool], options: ReadOptions) -> Tool
         return _find_tool(table, tools, options.tool, "tool")
     if len(tools) > 1:
         raise DareError(
-            f"{table.path.name} holds {len(tools)} tools: {', '.join(tool.label for tool in tools)}.\n"
+            f"{table.path.name} holds {len(tools)} tools: {', '.join(tool.label for tool in tools)[:400]}.\n"
             "Say which is on the probe, as in --tool 1, and with --reference which, if any, is on the patient."
         )
     return tools[0]
@@ -91,7 +97,8 @@ def _find_tool(table: Table, tools: list[Tool], wanted: str, option: str) -> Too
         return [word.lstrip("0") for word in re.findall(r"[a-z]+|\d+", text) if word != "port"]
 
     asked = words(wanted)
-    found = [tool for tool in tools if words(tool.label)[: len(asked)] == asked]
+    found = [tool for tool in tools if words(tool.label) == asked]
+    found = found or [tool for tool in tools if words(tool.label)[: len(asked)] == asked]
     found = found or [tool for tool in tools if not wanted.isdecimal() and set(asked) <= set(words(tool.label))]
     if len(found) != 1:
         labels = ", ".join(tool.label for tool in tools)
@@ -101,8 +108,8 @@ def _find_tool(table: Table, tools: list[Tool], wanted: str, option: str) -> Too
     return found[0]
 
 
-def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, float]:
-    """A tool's poses in the table's unit, and that unit."""
+def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, float | None]:
+    """A tool's poses in the table's unit, and that unit if it is stated."""
     used = tool.pose_roles
     indices = [tool.columns[role].index for role in used]
     values = np.stack([table.numbers(index) for index in indices], axis=1)
@@ -124,7 +131,7 @@ def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, 
         matrices[valid, :3, 3] = values[valid, :3]
         matrices[valid, :3, :3] = _rotations(table, tool, values[:, 3:], valid, options)
     unit = _unit(table, tool, (*roles.POSITION, "m03", "m13", "m23"), LENGTHS_MM, options, "length_unit")
-    return Track(matrices, status.astype(str)), LENGTHS_MM[unit or "mm"]
+    return Track(matrices, status.astype(str)), LENGTHS_MM.get(unit or "")
 
 
 def _unit(

@@ -30,7 +30,8 @@ class Poses:
     """The times as they were written, which may be the names of images."""
     files: list[str] | None = None
     frame_numbers: Floats | None = None
-    unit_mm: float = 1.0
+    unit_mm: float | None = 1.0
+    """The unit that they were written in. None if nothing states it, and mm is assumed."""
     doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -57,9 +58,9 @@ def square_matrices(values: Array, name: str) -> Floats:
     return matrices.swapaxes(1, 2).copy() if by_columns else matrices
 
 
-def tool_transforms(track: Track, unit_mm: float) -> dict[Link, Track]:
+def tool_transforms(track: Track, unit_mm: float | None) -> dict[Link, Track]:
     """Name poses for what they are, in mm: a probe's if they are rigid, and the image's if they carry a pixel size."""
-    matrices = track.matrices.copy()
+    matrices, unit_mm = track.matrices.copy(), unit_mm or 1.0
     with np.errstate(over="ignore", invalid="ignore"):
         matrices[:, :3, 3] *= unit_mm
         if is_rigid(matrices[track.valid]):
@@ -71,7 +72,7 @@ def tool_transforms(track: Track, unit_mm: float) -> dict[Link, Track]:
 
 
 def poses_from_array(values: Array, name: str, length_unit: str | None, timestamps_s: Floats | None = None) -> Poses:
-    unit_mm = LENGTHS_MM[length_unit or "mm"]
+    unit_mm = LENGTHS_MM.get(length_unit or "")
     transforms = tool_transforms(Track.of(square_matrices(values, name)), unit_mm)
     if timestamps_s is not None and (timestamps_s.shape != (len(values),) or not np.isfinite(timestamps_s).all()):
         raise DareError(f"{name} must hold one finite time for each of its {len(values)} poses.")

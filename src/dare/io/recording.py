@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from dare.io.matching import match_poses
 from dare.io.options import LENGTHS_MM, ReadOptions
 from dare.io.picture import Picture
 from dare.io.placing import Tracking, image_chain
-from dare.io.plausibility import checked_track
+from dare.io.plausibility import checked_track, refuse_centimetres
 from dare.io.plus_config import PlusConfig, read_config
 from dare.io.pose_table import read_frame_times
 from dare.io.poses import Poses
@@ -74,8 +75,9 @@ def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | No
     def label(index: int) -> str:
         return f"frame {index} of {footage.path.name}" + (f" ({footage.names[index]})" if footage.names else "")
 
-    track = checked_track(chain, footage.count, footage.frames.shape[1:], label, options.skip_bad)
+    track = checked_track(chain, tracking, footage.count, footage.frames.shape[1:], label, options.skip_bad)
     kept, left_out = _usable(footage, chain, track)
+    refuse_centimetres(chain, tracking, track.matrices[kept], footage.frames.shape[1:])
     if footage.names and times_s is not None:
         kept = kept[np.argsort(times_s[kept], kind="stable")]
     limit = min(READ_AT_ONCE_BYTES, available_bytes() // 4) if at_once_bytes is None else at_once_bytes
@@ -119,7 +121,9 @@ def read_poses(path: PathLike, *, shape: tuple[int, int] = (1, 1), **options: An
         unit_mm=poses.unit_mm,
     )
     chain = image_chain(footage, tracking, config, checked)
-    track = checked_track(chain, len(poses), shape, lambda row: f"row {row + 1} of {poses.name}", checked.skip_bad)
+    track = checked_track(
+        chain, tracking, len(poses), shape, lambda row: f"row {row + 1} of {poses.name}", checked.skip_bad
+    )
     return track.matrices[_usable(footage, chain, track)[0]]
 
 
@@ -150,7 +154,16 @@ def pose_sources(footage: Footage, options: ReadOptions) -> list[Poses]:
     if options.poses:
         sources = [open_poses(source, options) for source in options.poses]
         if len(sources) > 1 and not all(poses.named for poses in sources):
-            raise DareError("A recording takes one pose table. Several --poses are for PLUS or Slicer tracker files.")
+            raise DareError(
+                "A recording takes one pose table. Several --poses are for PLUS or Slicer tracker files whose "
+                "transforms have names such as ProbeToTracker."
+            )
+        for one, other in combinations(sources, 2):
+            if shared := one.transforms.keys() & other.transforms.keys():
+                raise DareError(
+                    f"{one.name} and {other.name} both hold {name_of(min(shared))}.\n"
+                    "Pass only the one that belongs to this recording."
+                )
         return sources
     if footage.poses or footage.transforms:
         return [footage.poses] if footage.poses else []

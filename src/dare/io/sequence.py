@@ -22,6 +22,8 @@ from dare.memory import require_memory
 from dare.output import PathLike
 
 SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
+NAMELESS = ("", "")
+"""The link of a tracker file's only transform, if its name gives no two coordinate frames."""
 _FRAME_FIELD = re.compile(r"Seq_Frame(\d{1,18})_(.+)")
 
 PerFrame = dict[str, dict[int, str]]
@@ -56,7 +58,8 @@ def read_sequence(path: PathLike, orientation: str | None = None, *, pixels: boo
         count=count,
         timestamps_s=_times(raster, fields, count),
         image_valid=image_valid,
-        transforms=_transforms(path, fields, count),
+        transforms=_transforms(path, fields, count, lone=not pixels),
+        pixel_to_image=_slicer_geometry(raster),
         region=region,
         probe=probe,
         colour=channels > 1,
@@ -165,8 +168,25 @@ def _times(raster: Raster, fields: PerFrame, count: int) -> Floats | None:
     return None
 
 
-def _transforms(path: Path, fields: PerFrame, count: int) -> dict[Link, Track]:
-    links = {name: link for name in fields if name.endswith("Transform") and (link := link_of(name))}
+def _slicer_geometry(raster: Raster) -> Floats | None:
+    """The IJKToRAS that the frames of a Slicer sequence share, unless it is the identity."""
+    if not any(key.endswith("index values") for key in raster.fields):
+        return None
+    text = raster.fields.get("space directions", "") + raster.fields.get("space origin", "(0,0,0)")
+    vectors = {index: text.replace(",", " ") for index, text in enumerate(re.findall(r"\(([^()]*)\)", text))}
+    if len(vectors) != 4:
+        return None
+    matrix = np.eye(4)
+    matrix[:3] = _numbers(raster.path, "a vector of space", vectors, 3).T
+    if raster.fields.get("space", "").lower() in ("left-posterior-superior", "lps"):
+        matrix[:2] *= -1
+    return None if np.allclose(matrix, np.eye(4)) else matrix
+
+
+def _transforms(path: Path, fields: PerFrame, count: int, lone: bool) -> dict[Link, Track]:
+    """With `lone`, a file's only transform counts whatever its name, as Slicer names it after a node."""
+    names = [name for name in fields if name.endswith("Transform")]
+    links = {name: link for name in names if (link := link_of(name) or (lone and len(names) == 1 and NAMELESS))}
     require_memory(len(links) * count * 256, f"Reading the transforms of {path.name}", "Split the recording.")
     transforms = {}
     for name, link in links.items():

@@ -50,6 +50,11 @@ class Table:
     def texts(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
 
+    def only(self, rows: list[int] | None) -> "Table":
+        if rows is None:
+            return self
+        return Table(self.path, self.header, [self.lines[row] for row in rows], [self.rows[row] for row in rows])
+
     def numbers(self, column: int) -> Floats:
         """A column's values, NaN where a cell holds no number."""
         cells = self.texts(column)

@@ -27,15 +27,18 @@ def read_tus_rec(path: Path, options: ReadOptions) -> Footage:
 
     with readable(path, *_FAULTS), h5py.File(path, "r") as file:
         frames = stacked_frames(path, _dataset(path, file, "frames"), decode)
-        has_poses = "tforms" in file
-    # The data set keeps one calibration, up to two folders above its scans.
-    calibrations = (folder / "calib_matrix.csv" for folder in path.resolve().parents[:3])
+        tracked = path if "tforms" in file else None
+    # The data set keeps one calibration, up to two folders above its scans, and may keep the poses apart.
+    folders = path.resolve().parents[:3]
+    calibrations = (folder / "calib_matrix.csv" for folder in folders)
+    apart = folders[-1] / "transfs" / folders[0].name / path.name
+    tracked = tracked or (apart if apart.is_file() else None)
     return Footage(
         path=path,
         kind="TUS-REC scan",
         frames=frames,
         count=len(frames),
-        poses=read_tus_rec_poses(path, options) if has_poses else None,
+        poses=read_tus_rec_poses(tracked, options) if tracked else None,
         calibration=next(filter(Path.is_file, calibrations), None),
     )
 
