@@ -132,6 +132,9 @@ def test_times_become_seconds(images, table, name, times):
     [
         ("x,y,z,q0,q1,q2,q3", WXYZ, {}, "--quaternion"),
         (None, WXYZ, {}, "--quaternion"),
+        ("x,y,z,qx,qy,qz,qw", WXYZ, {"quaternion": "wxyz"}, "give the order xyzw"),
+        ("frame,x,y,z,qw,qx,qy,qz", np.c_[np.arange(250, 262) % 256, WXYZ], {}, "falls from 255 to 0 at pose 7"),
+        ("time,x,y,z,qw,qx,qy,qz", np.c_[TIMES_S % 100.32, WXYZ], {}, "the time falls from 100.3 to 0.03"),
         ("x,y,z,roll,pitch,yaw", DEGREES, {}, "--euler"),
         ("x,y,z,yaw,pitch,roll", RADIANS, {"euler": "ZYX"}, "--angle-unit"),
         (None, DEGREES, {"euler": "xyz"}, "--pose-columns"),
@@ -199,3 +202,30 @@ def test_three_decimals_after_a_comma_are_not_thousands(table):
 def test_a_calibration_that_lacks_a_row_or_a_column_is_refused(table, rows, cause):
     with pytest.raises(dare.DareError, match=cause):
         read_calibration(table(None, rows))
+
+
+@pytest.mark.parametrize(("before", "after"), [("23:59:59", "00:00:00"), ("59:59", "00:00")])
+def test_a_clock_may_pass_midnight_or_the_hour(images, table, before, after):
+    times = [f"{before if ms < 1000 else after}.{ms % 1000:03d}" for ms in range(700, 1300, 50)]
+    path = table("time,x,y,z,qw,qx,qy,qz", [[time, *row] for time, row in zip(times, WXYZ.tolist(), strict=True)])
+    sweep = dare.read_sweep(images, poses=path, calibration=CALIBRATION)
+    assert_placed(sweep)
+    np.testing.assert_allclose(np.diff(sweep.timestamps_s), 0.05)
+
+
+def test_rows_in_any_order_follow_their_times(images, table):
+    rows = np.random.default_rng(0).permutation(np.c_[TIMES_S, WXYZ])
+    assert_placed(dare.read_sweep(images, poses=table("time,x,y,z,qw,qx,qy,qz", rows), calibration=CALIBRATION))
+
+
+def test_an_identity_far_off_the_path_is_a_lost_pose_and_one_on_it_is_not(tmp_path, images):
+    lost = PROBE.copy()
+    lost[[0, 5]] = np.eye(4)
+    scan = files.mha(tmp_path / "a.mha", files.frame_fields(ProbeToTracker=lost))
+    for sweep in (
+        dare.read_sweep(images, poses=lost, calibration=CALIBRATION),
+        dare.read_sweep(scan, calibration=CALIBRATION),
+    ):
+        assert_placed(sweep, np.delete(TRUTH, [0, 5], 0))
+    relative = (np.linalg.inv(PROBE[0]) @ PROBE).round(9)
+    assert_placed(dare.read_sweep(images, poses=relative, calibration=CALIBRATION), relative @ CALIBRATION)

@@ -382,3 +382,12 @@ def test_a_calibration_without_a_scale_is_refused_on_small_frames_too(tmp_path):
 def test_a_transform_that_slicer_saved_is_not_taken_as_a_plain_matrix(tmp_path, images):
     (tmp_path / "c.tfm").write_text("#Insight Transform File V1.0\nParameters: 1 0 0 0 1 0 0 0 1 5 6 7\n")
     assert "ITK transform file" in refusal(images, poses=PROBE, calibration=tmp_path / "c.tfm")
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_floats_that_overshoot_white_a_little_keep_their_brightness(tmp_path, white):
+    stored = FRAMES * (white / 255)
+    stored[0, 0, 0] = 1.002 * white
+    np.save(tmp_path / "a.npy", stored)
+    frames = dare.read_sweep(tmp_path / "a.npy", poses=TRUTH).frames
+    assert frames[0, 0, 0] == 255 and np.abs(frames[1:].astype(int) - FRAMES[1:]).max() <= 1

@@ -86,7 +86,11 @@ def _white_level(path: Path, recording: Iterable[Array]) -> float:
                 "Convert it to B-mode images of 0 to 255 first."
             )
         highest, fractions = max(highest, high), piece.dtype.kind == "f"
-    return 1.0 if fractions and highest <= 1 else float(2 ** max(8, math.ceil(highest).bit_length()) - 1)
+    # Resampling and rounding overshoot: 1.02 is still a fraction, and 255.3 still a byte.
+    usual = 1.0 if fractions and highest < 2 else 255.0
+    if highest <= usual or (fractions and highest < 2 * usual):
+        return max(highest, usual)
+    return float(2 ** math.ceil(highest).bit_length() - 1)
 
 
 def _luma(piece: Pixels) -> Pixels:

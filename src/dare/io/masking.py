@@ -8,6 +8,7 @@ import numpy as np
 
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
+from dare.geometry import as_floats
 from dare.io.fan import fit_fan
 from dare.io.footage import Footage
 from dare.io.frames import Frames
@@ -55,7 +56,7 @@ def _given_mask(choice: Any, shape: Shape) -> Mask:
         image = read_image(Path(choice))
         mask = image > image.max() / 2
     else:
-        mask = np.asarray(choice, bool)
+        mask = as_floats(choice, "The mask") != 0
     if mask.shape != shape:
         raise DareError(
             f"The mask has the shape {mask.shape} (rows, columns), and the frames {shape}. They must agree."

@@ -26,6 +26,8 @@ class Match:
 
 def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
     numbers = _name_numbers(footage.names)
+    if poses.timestamps_s is not None:
+        _order(poses, poses.timestamps_s, "time")
     if footage.names is not None and poses.files is not None:
         return _by_rows(footage, poses, _rows_by_file(footage.names, poses, options), "file name", options)
     if options.frame_times is None and options.frame_rate_hz is None:
@@ -40,7 +42,7 @@ def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
         return _by_rows(footage, poses, rows, "frame number", options)
     if len(poses) == footage.count:
         key = next((key for key in (poses.timestamps_s, poses.frame_numbers) if key is not None), np.zeros(len(poses)))
-        return _by_rows(footage, poses, np.argsort(key, kind="stable"), "order", options)
+        return _by_rows(footage, poses, _order(poses, key, "frame number"), "order", options)
     needs = [
         *["name the images by their times, or pass --frame-times or --frame-rate-hz"] * (times_s is None),
         *["give the poses a time column, or pass --pose-rate-hz"] * (poses.timestamps_s is None),
@@ -49,6 +51,23 @@ def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
         f"{footage.path.name} has {footage.count} frames and {poses.name} has {len(poses)} poses, and nothing says "
         f"which belong together.\nTo join them by time, {'; and '.join(needs)}."
     )
+
+
+def _order(poses: Poses, key: Floats, kind: str) -> Array:
+    """The rows by rising `key`. A clock that was reset or a counter that wraps would tear the path apart."""
+    order = np.argsort(key, kind="stable")
+    track = next(iter(poses.transforms.values()))
+    listed, ordered = (
+        np.linalg.norm(np.diff(track.matrices[rows[track.valid[rows]], :3, 3], axis=0), axis=1).max(initial=0)
+        for rows in (np.arange(len(order)), order)
+    )
+    if ordered > 3 * listed:
+        row = int(np.argmax(np.diff(key) < 0)) + 1
+        raise DareError(
+            f"In {poses.name}, the {kind} falls from {key[row - 1]:.12g} to {key[row]:.12g} at pose {row + 1}, while "
+            "the probe moves on smoothly.\nCorrect that column, or give it another name with --pose-columns."
+        )
+    return order
 
 
 def _by_rows(footage: Footage, poses: Poses, rows: Array, by: str, options: ReadOptions) -> Match:

@@ -45,7 +45,7 @@ def image_chain(footage: Footage, tracking: Tracking, config: PlusConfig | None,
     elif options.calibration is not None:
         raise DareError(
             f"The poses of {tracking.name} are not rigid: they carry a pixel size, so they are calibrated already.\n"
-            "Leave out --calibration, or pass the tracker's own poses."
+            "Leave out --calibration, or pass the tracker's own poses. A matrix is read by rows: m00, m01, m02, x, ..."
         )
     reference = _reference(links, image, footage, tracking, config, options)
     chain = find_chain(links, image, reference)

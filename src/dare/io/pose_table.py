@@ -159,6 +159,12 @@ def _rotations(table: Table, tool: Tool, values: Floats, valid: Mask, options: R
             f"{table.path.name} does not say which part of its quaternions is the scalar.\n"
             "Pass --quaternion wxyz if it comes first, or --quaternion xyzw if it comes last."
         )
+    named = "".join(sorted("wxyz", key=lambda part: tool.columns[f"q{part}"].index)) if "qw" in used else None
+    if named and options.quaternion not in (None, named):
+        raise DareError(
+            f"The column names of {table.path.name} give the order {named}, and --quaternion gives "
+            f"{options.quaternion}.\nLeave out the option or, if the names are wrong, pass --pose-columns."
+        )
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(values, axis=1)
     if (faulty := np.abs(lengths - 1) > 0.05).any() and not options.skip_bad:
@@ -200,7 +206,11 @@ def _from_angles(table: Table, tool: Tool, angles: Floats, options: ReadOptions)
 def read_times(table: Table, column: Column, options: ReadOptions) -> tuple[Floats, float, tuple[str, ...]]:
     """The times as written, the seconds in one of their units, and what had to be assumed."""
     if ":" in table.rows[0][column.index]:
-        return np.array([_clock_time_s(table, row, column.index) for row in range(len(table.rows))]), 1.0, ()
+        times_s = np.array([_clock_time_s(table, row, column.index) for row in range(len(table.rows))])
+        # A time of day starts again at midnight, and a spreadsheet's mm:ss on the hour.
+        period_s = 3600 if table.rows[0][column.index].count(":") == 1 else 86_400
+        wraps = 0.9 * period_s < np.abs(np.diff(times_s)).max(initial=0) < period_s
+        return np.unwrap(times_s, period=period_s) if wraps else times_s, 1.0, ()
     stamps = finite_numbers(table, column.index)
     if unit := _unit(table, Tool("", {"time": column}), ("time",), TIMES_S, options, "time_unit"):
         return stamps, TIMES_S[unit], ()

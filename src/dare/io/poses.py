@@ -77,3 +77,18 @@ def poses_from_array(values: Array, name: str, length_unit: str | None, timestam
     if timestamps_s is not None and (timestamps_s.shape != (len(values),) or not np.isfinite(timestamps_s).all()):
         raise DareError(f"{name} must hold one finite time for each of its {len(values)} poses.")
     return Poses(name=name, transforms=transforms, timestamps_s=timestamps_s, unit_mm=unit_mm)
+
+
+def without_placeholders(transforms: dict[Link, Track]) -> dict[Link, Track]:
+    """Loggers write the identity for a lost tool, and Slicer then marks it OK. It lies far off the tool's path."""
+
+    def cleared(track: Track) -> Track:
+        identity = track.valid & (track.matrices == np.eye(4)).all(axis=(1, 2))
+        positions = track.matrices[track.valid & ~identity, :3, 3]
+        if not identity.any() or len(positions) < 2:
+            return track
+        step_mm = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))
+        far = np.linalg.norm(positions, axis=1).min() > max(20, 10 * step_mm)
+        return track.without(identity & far, "MISSING")
+
+    return {link: cleared(track) for link, track in transforms.items()}

@@ -22,7 +22,7 @@ from dare.io.placing import Tracking, image_chain
 from dare.io.plausibility import checked_track, refuse_centimetres
 from dare.io.plus_config import PlusConfig, read_config
 from dare.io.pose_table import read_frame_times
-from dare.io.poses import Poses
+from dare.io.poses import Poses, without_placeholders
 from dare.io.timing import track_at
 from dare.io.transforms import ABSENT, Chain, Link, Track, name_of
 from dare.memory import available_bytes
@@ -187,7 +187,7 @@ def track_frames(
     transforms = _own_transforms(footage, options) if named else {}
     times_s, joined_by = footage.timestamps_s, None
     for poses in sources:
-        match = match_poses(footage, poses, options)
+        match = match_poses(footage, replace(poses, transforms=without_placeholders(poses.transforms)), options)
         transforms, times_s, joined_by = (
             transforms | match.transforms,
             match.timestamps_s,
@@ -206,14 +206,13 @@ def track_frames(
 
 
 def _own_transforms(footage: Footage, options: ReadOptions) -> dict[Link, Track]:
-    if not (options.time_offset_s and footage.transforms) or options.poses:
-        return footage.transforms
+    transforms = without_placeholders(footage.transforms)
+    if not (options.time_offset_s and transforms) or options.poses:
+        return transforms
     if footage.timestamps_s is None:
         raise DareError(f"--time-offset-s needs times, and {footage.path.name} has none.\nPass --frame-rate-hz.")
     times_s = footage.timestamps_s
-    return {
-        link: track_at(track, times_s, times_s + options.time_offset_s) for link, track in footage.transforms.items()
-    }
+    return {link: track_at(track, times_s, times_s + options.time_offset_s) for link, track in transforms.items()}
 
 
 def _in_mm(link: Link, track: Track, unit_mm: float) -> Track:
