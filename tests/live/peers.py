@@ -80,6 +80,18 @@ def tdata(matrices, time_s=0):
     return raw("TDATA", b"".join(entries), "Tracker", time_s)
 
 
+def tracked_frame(pixels, transforms, time_s=0, *, lost=(), orientation=5, xml=None):
+    """As PlusServer packs it, here with the probe's calibration for its own matrix."""
+    fields = {"FrameNumber": "7"}
+    for name, matrix in transforms.items():
+        fields[f"{name}Transform"] = " ".join(map(str, np.ravel(matrix))) + " "
+        fields[f"{name}TransformStatus"] = "OUT_OF_VIEW" if name in lost else "OK"
+    elements = "".join(f'  <FrameField Name="{name}" Value="{value}" />\n' for name, value in fields.items())
+    xml = xml or f'<TrackedFrame Timestamp="{time_s}" ImageDataValid="true">\n{elements}</TrackedFrame>\n'.encode()
+    head = struct.pack(">6HIIH", 3, 1, 1, *pixels.shape[::-1], 1, pixels.size, len(xml), orientation)
+    return raw("TRACKEDFRAME", head + IMAGE_TO_PROBE.astype("<f4").tobytes() + xml + pixels.tobytes(), "", time_s)
+
+
 def time_at(step):
     return EPOCH_S + step / 32
 

@@ -188,6 +188,52 @@ def test_a_missing_calibration_is_named(receive, caplog):
     assert "'ProbeToTracker', 'ReferenceToTracker'); see --config" in caplog.text
 
 
+def tracked_frame(step, shape=peers.SHAPE, **more):
+    tools = {
+        "ProbeToTracker": REFERENCE_TO_TRACKER @ probe_at(step),
+        "ReferenceToTracker": REFERENCE_TO_TRACKER,
+        "StylusToTracker": ["-1.#IND"] * 16,
+    }
+    return peers.tracked_frame(frame_at(step, shape), tools, time_at(step), **more)
+
+
+def test_a_tracked_frame_is_placed_by_its_own_transforms_and_judged_by_their_statuses(receive, config):
+    lost = {0: ["ReferenceToTracker"], 2: ["StylusToTracker"], 3: ["ProbeToTracker"]}
+    frames, counts = receive([tracked_frame(n, lost=lost.get(n, ())) for n in range(5)], config=config)
+    assert_placed(frames, [1, 2, 4])
+    assert (counts.received, counts.without_pose, counts.unreadable) == (5, 2, 0)
+
+
+def test_a_tracked_frame_may_be_as_large_as_an_image(receive, config):
+    (frame,), _ = receive([tracked_frame(0, (1080, 1000))], config=config)
+    assert np.array_equal(frame.pixels, frame_at(0, (1080, 1000)))
+
+
+def test_a_tracked_frames_own_matrix_is_not_taken_for_its_place_in_the_world(receive, caplog):
+    assert receive(map(tracked_frame, range(3)))[0] == []
+    assert "see --config" in caplog.text
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_frame_that_is_sent_both_ways_is_taken_once_from_its_image(receive, order):
+    frames, counts = receive([b"".join([tracked_frame(n), posed_frame(n)][::order]) for n in range(4)])
+    assert_placed(frames, range(4))
+    assert (counts.received, counts.without_pose) == (4, 0)
+
+
+def test_each_bad_tracked_frame_costs_only_itself(receive, config, caplog):
+    bad = {
+        "too short": raw("TRACKEDFRAME", b"short"),
+        "orientation MF": tracked_frame(9, orientation=1),
+        "not well-formed": tracked_frame(9, xml=b"<TrackedFrame>"),
+        "does not hold": raw("TRACKEDFRAME", tracked_frame(9)[58:-1]),
+    }
+    frames, counts = receive([tracked_frame(n) + message for n, message in enumerate(bad.values())], config=config)
+    assert_placed(frames, range(4))
+    assert counts.unreadable == 4
+    assert all(words in caplog.text for words in bad)
+
+
 def test_only_one_of_two_image_streams_is_taken(receive):
     messages = [image(frame_at(99), rigid(at_mm=(1, 2, 3)), time_at(n), "Camera") + posed_frame(n) for n in range(3)]
     assert_placed(receive(messages, image_name="Image_Reference")[0], range(3))

@@ -11,7 +11,8 @@ from dare.errors import DareError
 
 MAX_BODY_BYTES = 1 << 28
 MAX_SMALL_BODY_BYTES = 1 << 20
-"""For a message that is read and is no IMAGE."""
+"""For a message that is read and holds no image."""
+IMAGE_KINDS = frozenset({"IMAGE", "TRACKEDFRAME"})
 
 _HEADER = struct.Struct(">H12s20sQQQ")  # version, type, device name, time, body size, CRC
 _EXTENSION = struct.Struct(">HHII")  # its own size, metadata index size, metadata size, message id
@@ -78,7 +79,7 @@ def read_message(stream: Stream, wanted: Container[str] | None = None) -> Messag
     version, raw_kind, raw_name, ticks, size, crc = _HEADER.unpack(_whole(header, _HEADER.size))
     kind, name = text_of(raw_kind), text_of(raw_name)
     skipped = wanted is not None and kind not in wanted
-    if size > (limit := MAX_BODY_BYTES if skipped or kind == "IMAGE" else MAX_SMALL_BODY_BYTES):
+    if size > (limit := MAX_BODY_BYTES if skipped or kind in IMAGE_KINDS else MAX_SMALL_BODY_BYTES):
         raise BadStream(
             f"a message claims a body size of {size:,} bytes, and the limit is {limit:,} (is this OpenIGTLink?)"
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dare.arrays import Floats, Pixels
+from dare.arrays import Floats, Pixels, Shape
 from dare.geometry import MAX_SIDE_PX, with_normal
 from dare.live.codec import BadMessage, Message, text_of
 
@@ -95,12 +95,8 @@ def image_of(message: Message) -> tuple[Pixels, Floats]:
         raise BadMessage(f"{what} is too short to hold an image")
     _, channels, scalar_type, _, _, *numbers = _IMAGE.unpack_from(message.content)
     size, matrix, part_size = numbers[:3], _matrix(numbers[3:15]), numbers[18:]
-    if scalar_type != _UINT8 or channels not in (1, 3, 4):
-        raise BadMessage(f"{what} is not 8-bit grey or colour (scalar type {scalar_type}, {channels} channels)")
-    if min(size) != 1 or max(size) > MAX_SIDE_PX or part_size != size:
+    if min(size) != 1 or part_size != size:
         raise BadMessage(f"{what} is not one whole 2D frame (it holds {part_size} of {size} pixels)")
-    if len(message.content) != _IMAGE.size + channels * math.prod(size):
-        raise BadMessage(f"{what} does not hold the {size} pixels that it declares")
     # PLUS sends (width, height, 1), and pyigtl sends a 2D array as (1, width, height).
     normal = 2 - size[::-1].index(1)
     across, down = (axis for axis in range(3) if axis != normal)
@@ -108,8 +104,20 @@ def image_of(message: Message) -> tuple[Pixels, Floats]:
     image_to_world = matrix[:, [across, down, normal, 3]]
     if np.isfinite(image_to_world).all():
         image_to_world[:3, 3] -= _to_centre(image_to_world, rows, columns)
-    pixels = np.frombuffer(message.content, np.uint8, offset=_IMAGE.size).reshape(rows, columns, channels)
-    return pixels[..., 0] if channels == 1 else _grey(pixels), image_to_world
+    data = memoryview(message.content)[_IMAGE.size :]
+    return pixels_of(data, (rows, columns), channels, scalar_type, what), image_to_world
+
+
+def pixels_of(data: memoryview, shape: Shape, channels: int, scalar_type: int, what: str) -> Pixels:
+    """The grey pixels in the data of the message that `what` names."""
+    if scalar_type != _UINT8 or channels not in (1, 3, 4):
+        raise BadMessage(f"{what} is not 8-bit grey or colour (scalar type {scalar_type}, {channels} channels)")
+    if not 0 < min(shape) <= max(shape) <= MAX_SIDE_PX:
+        raise BadMessage(f"{what} has {shape[1]} x {shape[0]} pixels, and each side must be 1 to {MAX_SIDE_PX}")
+    if len(data) != channels * math.prod(shape):
+        raise BadMessage(f"{what} does not hold the {shape[1]} x {shape[0]} pixels that it declares")
+    pixels = np.frombuffer(data, np.uint8).reshape(*shape, channels)
+    return pixels[..., 0] if channels == 1 else _grey(pixels)
 
 
 def _grey(colour: Pixels) -> Pixels:

@@ -8,11 +8,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from dare.arrays import Floats, Pixels
-from dare.live.codec import BadMessage, Message
-from dare.live.contents import POSE_KINDS, image_of, poses_of
+from dare.live.codec import IMAGE_KINDS, BadMessage, Message
+from dare.live.contents import POSE_KINDS, Pose, image_of, poses_of
 from dare.live.history import History
 from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, log, spawn
+from dare.live.tracked_frame import tracked_frame_of
 from dare.live.tracking import Arrival, NoPose, Placer, Tracking, statuses_in
 
 PASS_GAP_S = 3.0
@@ -24,7 +27,7 @@ _BACKLOG_BYTES = 1 << 26
 """What may wait for a slow disk. Beyond it, the sender has to wait."""
 _TICK_S = 0.05
 _PING_EVERY_S = 1.0
-_WANTED = POSE_KINDS | {"IMAGE", "STATUS"}
+_WANTED = POSE_KINDS | IMAGE_KINDS | {"STATUS"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +112,7 @@ class FrameReceiver(Running):
             elif asked_s is not None:
                 self.round_trip_s, asked_s, answered_s = now_s - asked_s, None, now_s
             # Asked only amid frames, as an idle PlusServer sends STATUS of its own accord.
-            if message.kind == "IMAGE" and asked_s is None and now_s > answered_s + _PING_EVERY_S:
+            if message.kind in IMAGE_KINDS and asked_s is None and now_s > answered_s + _PING_EVERY_S:
                 asked_s = now_s
                 connection.send(Message("GET_STATUS", "DARE"))
             while self._bytes_in - self._bytes_out > _BACKLOG_BYTES and not self.error:
@@ -154,29 +157,48 @@ class FrameReceiver(Running):
         try:
             if message.kind == "IMAGE":
                 self._take_image(message, time_s, arrived_s)
+            elif message.kind == "TRACKEDFRAME":
+                self._take_tracked_frame(message, time_s, arrived_s)
             else:
-                for pose in poses_of(message):
-                    self._history.add_pose(self._tracking.link_named(pose.name), time_s, pose.matrix, pose.tracked)
+                self._take_poses(poses_of(message), time_s)
         except BadMessage as error:
             self._count_unreadable()
             self._complain(f"dropped a message: {error}")
         self._release(arrived_s)
+
+    def _take_poses(self, poses: list[Pose], time_s: float) -> None:
+        for pose in poses:
+            self._history.add_pose(self._tracking.link_named(pose.name), time_s, pose.matrix, pose.tracked)
+
+    def _take_tracked_frame(self, message: Message, time_s: float, arrived_s: float) -> None:
+        if self._image_name is not None:
+            self._complain(f"ignoring TRACKEDFRAME, and taking the images {self._image_name!r}", once=True)
+            return
+        frame = tracked_frame_of(message)
+        self._take_poses(frame.poses, time_s)
+        self._hold(Arrival("", frame.pixels, np.eye(4), statuses_in(frame.fields), time_s, arrived_s))
 
     def _take_image(self, message: Message, time_s: float, arrived_s: float) -> None:
         if self._image_name not in (None, message.name):
             self._complain(f"ignoring the images {message.name!r}, and taking {self._image_name!r}", once=True)
             return
         pixels, embedded = image_of(message)
+        if self._image_name is None and self._waiting:  # The server sends each frame as a TRACKEDFRAME too.
+            self.counts.received -= len(self._waiting)
+            self._waiting.clear()
+            self._history = History()
         self._image_name = message.name
+        self._hold(Arrival(message.name, pixels, embedded, statuses_in(message.metadata), time_s, arrived_s))
+
+    def _hold(self, frame: Arrival) -> None:
         self.counts.received += 1
-        self._settled_s = min(self._settled_s, arrived_s + _SETTLING_S)
-        self._history.add_frame(time_s)
-        statuses = statuses_in(message.metadata)
+        self._settled_s = min(self._settled_s, frame.arrived_s + _SETTLING_S)
+        self._history.add_frame(frame.timestamp_s)
         # The first frames may have left before the server saw our version 2. The next with statuses speaks for them.
-        if statuses and arrived_s < self._settled_s:
+        if frame.statuses and frame.arrived_s < self._settled_s:
             for earlier in self._waiting:
-                earlier.statuses = earlier.statuses or statuses
-        self._waiting.append(Arrival(message.name, pixels, embedded, statuses, time_s, arrived_s))
+                earlier.statuses = earlier.statuses or frame.statuses
+        self._waiting.append(frame)
 
     def _release(self, now_s: float) -> None:
         """Hand over, or count as lost, the oldest frames for which enough is known."""

@@ -29,7 +29,7 @@ _IDENTITY = Track.of(np.eye(4))
 
 @dataclass
 class Arrival:
-    """An IMAGE that has yet to be placed."""
+    """An image that has yet to be placed."""
 
     name: str
     pixels: Pixels
@@ -208,7 +208,7 @@ class Placer:
                     return chain
         sent = ", ".join(repr(name_of(link)) for link in streamed) or "none"
         raise NoPose(
-            f"it carries none, and no transforms lead from {source} to {world or 'the tracker'} "
+            f"it names no world of its own, and no transforms lead from {source} to {world or 'the tracker'} "
             f"(those sent: {sent}); see --config, --reference and --tool"
         )
 
