@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -13,6 +14,7 @@ from tests.live.peers import (
     IMAGE_TO_PROBE,
     PATIENCE_S,
     Peer,
+    Scanner,
     dare_process,
     frame_at,
     posed_frame,
@@ -67,9 +69,18 @@ def test_a_dropped_pass_is_not_served_and_stays_in_the_file(scanner, sweep, tmp_
 
 def test_a_serve_that_cannot_start_leaves_no_file(cli, scanner, tmp_path):
     taken = scanner.address.rpartition(":")[2]
-    assert "Cannot listen" in cli("serve", tmp_path / "a.dare", "--live", scanner.address, "--port", taken).err
+    with closing(Scanner()) as other:
+        assert "Cannot listen" in cli("serve", tmp_path / "a.dare", "--live", other.address, "--port", taken).err
     assert "a.dare" in cli("serve", tmp_path / "a.dare", "--port", 0).err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("option", ["--live", "--pose-source"])
+def test_it_refuses_to_be_its_own_source(cli, scanner, tmp_path, option):
+    port = scanner.address.rpartition(":")[2]
+    outcome = cli("serve", tmp_path / "a.dare", option, f"localhost:{port}", "--port", port)
+    assert outcome.code == 1
+    assert f"that is where {option} localhost:{port} connects to" in outcome.err
 
 
 WATCH_THE_COMPILER = """

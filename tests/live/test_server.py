@@ -83,6 +83,19 @@ def test_a_pose_can_be_that_of_the_image_and_be_picked_by_name(connect, volume):
     assert_shows(client.message(), volume, probe_at(3))
 
 
+@pytest.mark.parametrize("kind", ["TRANSFORM", "TDATA"])
+def test_of_the_tools_that_a_tracker_reports_together_the_first_steers(connect, volume, caplog, kind):
+    client = connect()
+    for time_s, names in enumerate([["Probe", "Reference"], ["Reference"], ["Stylus", "Probe", "Reference"]], 1):
+        tools = {name: probe_at(time_s if name == "Probe" else 15) for name in names}
+        singly = [transform(pose, time_s, name) for name, pose in tools.items()]
+        client.send(*([tdata(tools, time_s)] if kind == "TDATA" else singly))
+    client.socket.shutdown(socket.SHUT_WR)
+    assert_shows(client.image_stamped(3), volume, probe_at(3))
+    assert client.read() is None
+    assert "following 'Probe'" in caplog.text
+
+
 def test_the_newest_pose_wins(connect, volume):
     client, times = connect(), []
     client.send(*[transform(probe_at(2), time_s) for time_s in range(1, 2000)], transform(probe_at(11), 2000))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dare.cli.inputs import Reading, open_exam, readings_for, reads_sweeps
+from dare.cli.inputs import Reading, open_exam, open_sweep, readings_for, reads_sweeps
 from dare.cli.live_options import DEFAULT_PORT, Host, Port, live_session
 from dare.cli.terminal import progress_bars
 
@@ -23,12 +23,11 @@ def command(
     loop: Annotated[bool, typer.Option("--loop", help="Start again at the end, until Ctrl-C.")] = False,
 ) -> None:
     """Play a recording as PlusServer would, to try `record`, `serve --live` or 3D Slicer with no hardware."""
-    from dare.io import read_sweep
     from dare.live.replay import Replay
     from dare.store.exam import is_exam
 
     with progress_bars():
-        sweeps = (read_sweep(path, **own) for path, own in zip(inputs, readings_for(inputs, reading), strict=True))
+        sweeps = (open_sweep(path, own) for path, own in zip(inputs, readings_for(inputs, reading), strict=True))
         source = open_exam(inputs, reading) if any(map(is_exam, inputs)) else list(sweeps)
     delay_s, jitter_s = delay_ms / 1e3, jitter_ms / 1e3
     with (

@@ -9,6 +9,7 @@ import typer
 
 from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, live_session, receives_frames
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
+from dare.errors import DareError
 
 
 @receives_frames
@@ -23,7 +24,7 @@ def command(
     pose_source: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Also fetch steering poses from this server.")
     ] = None,
-    pose_name: Annotated[str | None, typer.Option(help="The transform to steer by. Default: any.")] = None,
+    pose_name: Annotated[str | None, typer.Option(help="The transform to steer by. Default: the first.")] = None,
     device_to_world: Annotated[
         Path | None, typer.Option(help="A 4x4 from the device's frame to the patient's.")
     ] = None,
@@ -44,6 +45,13 @@ def command(
     from dare.volume import Volume
 
     scanner = None if live is None else Address.parse(live)
+    # With PlusServer not yet up, or on Windows, the port can be had, and the previews would be recorded as frames.
+    for option, source in (("--live", live), ("--pose-source", pose_source)):
+        if source and Address.parse(source) in {(name, port) for name in (host, "localhost", "127.0.0.1")}:
+            raise DareError(
+                f"Cannot listen on port {port}: that is where {option} {source} connects to.\n"
+                "Give the previews another --port, such as 18945."
+            )
     steering = Steering(
         name=pose_name,
         device_to_world=None if device_to_world is None else read_calibration(device_to_world),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dare.arrays import Floats
 from dare.errors import DareError
 from dare.geometry import as_floats, image_axes, pose_fault
-from dare.live.codec import BadMessage
+from dare.live.codec import IMAGE_KINDS, BadMessage
 from dare.live.contents import POSE_KINDS, Pose, poses_of
 from dare.live.link import AddressLike, Client, Connection, Running
 
@@ -31,7 +31,8 @@ class SteeringPose:
 class Steering:
     """Which poses to follow, and what they mean: probe_to_world = device_to_world @ pose @ probe_to_stylus.
 
-    `name` picks one transform where a peer sends several. With `rigid=False`, a pose is an `image_to_world`.
+    `name` picks one transform where a peer sends several. Without it, the first of those that come together is
+    followed. With `rigid=False`, a pose is an `image_to_world`.
     """
 
     def __init__(
@@ -49,17 +50,21 @@ class Steering:
 
     def follow(self, connection: Connection) -> Iterator[SteeringPose]:
         """The usable poses from a peer, until it leaves. Each unusable one costs only itself."""
-        first_name, followed = None, False
-        for message in connection.messages(POSE_KINDS, unused={"IMAGE"}):
+        name = self.name
+        last: Pose | None = None
+        for message in connection.messages(POSE_KINDS, unused=IMAGE_KINDS):
             try:
                 for pose in poses_of(message):
-                    first_name = first_name or pose.name
-                    if self.name in (None, pose.name):
-                        if self.name is None and pose.name != first_name:
-                            connection.complain("sends poses under several names; pick one with --pose-name", once=True)
-                        followed = True
+                    if name is None and last and pose.name != last.name:
+                        # A tracker reports all its tools at one time, and the probe must not jump between them.
+                        if pose.timestamp_s == last.timestamp_s and (pose.timestamp_s or message.kind == "TDATA"):
+                            name = last.name
+                        which = "each" if name is None else repr(name)
+                        connection.complain(f"sends several poses; following {which} (see --pose-name)", once=True)
+                    if name in (None, pose.name):
+                        last = pose
                         yield SteeringPose(self._to_world(pose), pose.timestamp_s, time.monotonic())
-                    elif not followed:
+                    elif last is None:
                         connection.complain(f"ignoring {pose.name!r}, and waiting for {self.name!r}", once=True)
             except BadMessage as error:
                 connection.drop(error)
