@@ -29,6 +29,18 @@ def test_the_picture_has_its_true_aspect_and_the_caliper_measures_it(user, conso
     expect(user.page.locator("#reslice-ms")).not_to_have_text("\N{EN DASH}")
 
 
+def test_the_marks_stay_on_the_picture_when_the_window_moves_to_a_denser_monitor(user, console):
+    def marks():
+        user.page.get_by_role("button", name="Caliper").click()
+        user.drag(50, 60)
+        return user.page.locator("#panes .marks").first.evaluate("(canvas) => canvas.toDataURL()")
+
+    user.open(console.address)
+    before = marks()
+    user.page.evaluate("window.devicePixelRatio = 2")
+    assert marks() == before
+
+
 def test_gain_and_contrast_change_the_levels(user, console):
     user.open(console.address)
     plain = user.colours()

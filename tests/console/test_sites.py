@@ -22,6 +22,7 @@ from dare.live.replay import Replay
 from dare.simulation import Transducer, simulate
 from dare.store.exam import Exam
 from tests.console.helpers import exam_of, open_socket, receive, serving, small_exam, straight_poses, sweep_through
+from tests.live.peers import Scanner, eventually, image
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +132,14 @@ def test_frames_from_a_plus_server_are_shown_with_their_age_and_grow_the_exam():
     assert (pixels == sweep.frames[round(header["image_to_world"][2][3] / 0.25)].ravel()).all()
 
 
+def test_a_site_whose_images_cannot_be_read_says_so():
+    with closing(Scanner()) as scanner:
+        site = PlusSite(scanner.address, Exam())
+        with site.running(lambda: None), scanner.accept() as peer:
+            peer.send(image(np.zeros((4, 4), np.uint16)))
+            assert "cannot be read" in eventually(lambda: site.status()["problem"])
+
+
 def test_the_probe_repeats_a_devices_movements_except_under_the_clutch(user):
     device_poses = queue.SimpleQueue()
     stand = np.eye(4)
@@ -165,6 +174,12 @@ def test_the_probe_repeats_a_devices_movements_except_under_the_clutch(user):
                 move_device(0)
                 user.page.keyboard.up("Space")
                 assert user.pose()[2, 3] == pytest.approx(3, abs=1e-3)
+                user.page.click("#clutch")
+                user.page.evaluate("dispatchEvent(new Event('blur'))")
+                move_device(7)
+                assert user.pose()[2, 3] == pytest.approx(3, abs=1e-3)
+                move_device(0)
+                user.page.click("#clutch")
                 move = move_device(2, fan_deg=10)
                 move[2, 3] = 5
                 np.testing.assert_allclose(user.pose(), move @ start, atol=1e-3)

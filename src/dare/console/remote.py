@@ -68,6 +68,8 @@ class PlusSite(Site):
             problem = f"Recording has stopped. {recorder.error}"
         elif recorder.counts.without_pose and not recorder.recorded:
             problem = "Frames arrive, but without a valid pose. The terminal says why."
+        elif recorder.counts.unreadable and not recorder.counts.received:
+            problem = "Messages arrive, but cannot be read. The terminal says why."
         return {
             "name": str(self._address),
             "connected": recorder.connected,

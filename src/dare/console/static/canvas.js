@@ -13,13 +13,16 @@ export class Surface {
   // A browser puts off drawing on a canvas until it paints, where the preview waits. Off screen, it draws when told.
   #draft = new OffscreenCanvas(0, 0).getContext("2d");
   #drafted = false;
+  // That of the draft. On another monitor the window's can differ, with no resize to say so.
+  #density = 1;
   #shown;
 
   constructor(canvas, resized = () => {}) {
     this.#shown = canvas.getContext("bitmaprenderer");
     new ResizeObserver(([{ contentRect }]) => {
       ({ width: this.width, height: this.height } = contentRect);
-      const [width, height] = [this.width, this.height].map((size) => Math.round(size * devicePixelRatio));
+      this.#density = devicePixelRatio;
+      const [width, height] = [this.width, this.height].map((size) => Math.round(size * this.#density));
       Object.assign(this.#draft.canvas, { width, height });
       resized();
     }).observe(canvas);
@@ -32,7 +35,7 @@ export class Surface {
   /** Returns a blank context. What the caller draws there replaces what is on show. */
   fresh() {
     this.#draft.reset();
-    this.#draft.scale(devicePixelRatio, devicePixelRatio);
+    this.#draft.scale(this.#density, this.#density);
     this.#drafted = true;
     queueMicrotask(() => this.#show());
     return this.#draft;

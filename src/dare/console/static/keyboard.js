@@ -13,6 +13,9 @@ const BINDINGS = new Map(
 export function useKeyboard(probe, actions, clutch) {
   const heldSince = new Map();
   let pace = 1;
+  // Only a clutch that the space bar holds is let go here. The button's stays on while another window is in use.
+  let spaceHeld = false;
+  const holdSpace = (held) => held !== spaceHeld && clutch((spaceHeld = held));
   const glide = animation((seconds) => {
     const steps = {};
     for (const [code, since] of heldSince) {
@@ -31,7 +34,7 @@ export function useKeyboard(probe, actions, clutch) {
     if (!isOurs(event) || !(BINDINGS.has(code) || code in actions || code === "Space")) return;
     event.preventDefault();
     if (event.repeat) return;
-    if (code === "Space") return clutch(true);
+    if (code === "Space") return holdSpace(true);
     if (code in actions) return actions[code]();
     const { name, sign } = BINDINGS.get(code);
     probe.nudge({ [name]: sign * pace * MOTIONS[name].step });
@@ -41,11 +44,11 @@ export function useKeyboard(probe, actions, clutch) {
   addEventListener("keyup", ({ code, shiftKey }) => {
     pace = shiftKey ? FINE : 1;
     heldSince.delete(code);
-    if (code === "Space") clutch(false);
+    if (code === "Space") holdSpace(false);
   });
   addEventListener("blur", () => {
     heldSince.clear();
-    clutch(false);
+    holdSpace(false);
   });
 
   // A control that was clicked hands the keys back to the probe. One reached with Tab keeps its own.
