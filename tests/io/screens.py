@@ -65,14 +65,16 @@ def as_jpeg(frame, quality=80):
     return np.asarray(Image.open(buffer))
 
 
-def write_video(path, frames, codec="libx264", rate=20, **container_options):
+def write_video(path, frames, codec="libx264", rate=20, ticks=None, **container_options):
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=rate)
         encoder = stream.codec_context
         encoder.height, encoder.width = frames.shape[1:]
         encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         encoder.bit_rate = 4_000_000
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.dstack([frame] * 3), format="rgb24")))
+        for tick, frame in zip(ticks or range(len(frames)), frames, strict=True):
+            picture = av.VideoFrame.from_ndarray(np.dstack([frame] * 3), format="rgb24")
+            picture.pts = tick
+            container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return path

@@ -1,5 +1,6 @@
 """The files that users bring, and the places where they get stuck."""
 
+import struct
 import zipfile
 
 import h5py
@@ -391,3 +392,19 @@ def test_floats_that_overshoot_white_a_little_keep_their_brightness(tmp_path, wh
     np.save(tmp_path / "a.npy", stored)
     frames = dare.read_sweep(tmp_path / "a.npy", poses=TRUTH).frames
     assert frames[0, 0, 0] == 255 and np.abs(frames[1:].astype(int) - FRAMES[1:]).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.mp4", "a.mkv", "a.avi"])
+def test_frames_that_a_grabber_dropped_do_not_shift_the_others_in_time(tmp_path, name):
+    kept = [0, 1, 2, 3, 7, 8, 9, 11]
+    video = screens.write_video(tmp_path / name, SMOOTH[kept], "mpeg4" if "avi" in name else "libx264", ticks=kept)
+    sweep = dare.read_sweep(video, poses=timed_poses(tmp_path / "t.csv", 100), calibration=CALIBRATION)
+    assert_placed(sweep, TRUTH[kept])
+
+
+def test_a_tablets_screen_recording_is_turned_as_players_show_it(tmp_path, poses):
+    video = screens.write_video(tmp_path / "a.mp4", np.ascontiguousarray(np.rot90(SMOOTH, 1, (1, 2))))
+    level, clockwise = (struct.pack(">5i", *(65536 * np.array(m))) for m in ([1, 0, 0, 0, 1], [0, 1, 0, -1, 0]))
+    before, track_header, after = video.read_bytes().rpartition(b"tkhd")
+    video.write_bytes(before + track_header + after.replace(level, clockwise, 1))
+    assert np.abs(dare.read_sweep(video, poses=poses, pixel_mm=0.2).frames.astype(int) - SMOOTH).mean() < 2

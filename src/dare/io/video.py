@@ -37,6 +37,9 @@ def read_video(path: Path) -> Footage:
         rows, columns = stream.codec_context.height, stream.codec_context.width
         check_size(path, stream.frames, rows, columns)
         times_s, stamps = _index(path, container, stream)
+    with _opened(path) as (container, stream):
+        # Phones and tablets store the screen unturned, and players turn it.
+        turns = round(next(_pick(path, container, stream, np.arange(1), stamps, len(times_s))).rotation / 90)
 
     def decode(wanted: Array) -> Iterator[Pixels]:
         with _opened(path) as (container, stream):
@@ -48,12 +51,13 @@ def read_video(path: Path) -> Footage:
                     if (frame.height, frame.width) != (rows, columns):
                         raise DareError(f"The picture size changes within {path.name}.\nCut the video there.")
                     entry[...] = grey.reformat(frame, format="gray").to_ndarray()
-                yield piece
+                yield np.rot90(piece, turns, (1, 2))
 
+    shape = (len(times_s), columns, rows) if turns % 2 else (len(times_s), rows, columns)
     return Footage(
         path=path,
         kind="video",
-        frames=grey_frames(path, (len(times_s), rows, columns), np.dtype(np.uint8), decode),
+        frames=grey_frames(path, shape, np.dtype(np.uint8), decode),
         count=len(times_s),
         timestamps_s=times_s,
         own_clock=True,
@@ -78,7 +82,7 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> tuple[
         raise DareError(f"{path.name} is truncated: it holds {packets} of its {stream.frames} frames.")
     if not stamps:
         raise DareError(f"{path.name} holds no frame that can be decoded.")
-    if None in stamps or not stream.time_base or container.format.name.startswith("mpeg"):
+    if None in stamps or not stream.time_base or container.format.name in ("mpeg", "mpegvideo"):
         return np.arange(len(stamps)) / float(stream.guessed_rate or stream.average_rate or 25), None
     ordered = np.sort(np.array(stamps, np.int64))
     return (ordered - ordered[0]) * float(stream.time_base), ordered if indexed else None
