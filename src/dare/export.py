@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dare import progress
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
-from dare.geometry import MAX_SIDE_PX, as_floats, image_axes, pixel_size_mm, unit
+from dare.geometry import MAX_SIDE_PX, checked_vector, image_axes, pixel_size_mm, unit
 from dare.io.volume_files import SWAP_RAS_AND_LPS, volume_writer
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.model import PlusModel
@@ -81,8 +81,8 @@ def _viewpoint(snapshot: Snapshot, frame: int | None, beam: ArrayLike | None) ->
         frame = int(np.argmax(beams @ beams.mean(axis=0))) if frame is None else frame
         wanted = beams[frame]
     else:
-        wanted = as_floats(beam, "beam")
-        if wanted.shape != (3,) or not np.isfinite(wanted).all() or not wanted.any():
+        wanted = checked_vector(beam, "beam")
+        if not 0 < wanted @ wanted < np.inf:
             raise DareError(f"The beam must be a direction, three numbers that are not all 0, not {beam}.")
         frame = int(np.argmax(beams @ wanted)) if frame is None else frame
     rotation = np.eye(4)

@@ -47,6 +47,13 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         raise DareError(f"{name} must be an array of numbers: {error}") from error
 
 
+def checked_vector(values: ArrayLike, name: str) -> Floats:
+    vector = as_floats(values, name)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise DareError(f"{name} must be three numbers, none of them NaN or infinity, not {values!r}.")
+    return vector
+
+
 def checked_poses(image_to_world: ArrayLike) -> Floats:
     """A float64 copy of (N, 4, 4) poses, each of which can place an image."""
     poses = as_floats(image_to_world, "image_to_world")
@@ -140,7 +147,7 @@ def image_to_probe(image_to_world: Floats, face_px: tuple[float, float]) -> Floa
 
 
 def moved(
-    image_to_world: Floats,
+    image_to_world: ArrayLike,
     face_px: tuple[float, float],
     offset_mm: ArrayLike = (0, 0, 0),
     turn_deg: ArrayLike = (0, 0, 0),
@@ -148,8 +155,8 @@ def moved(
     """The pose after the probe turns about its face (about its own x, then y, then z) and shifts along those axes."""
     from scipy.spatial.transform import Rotation
 
-    step = np.eye(4)
-    step[:3, :3] = Rotation.from_euler("xyz", turn_deg, degrees=True).as_matrix()
-    step[:3, 3] = offset_mm
-    result: Floats = probe_to_world(image_to_world, face_px) @ step @ image_to_probe(image_to_world, face_px)
+    pose, step = as_floats(image_to_world, "image_to_world"), np.eye(4)
+    step[:3, :3] = Rotation.from_euler("xyz", checked_vector(turn_deg, "turn_deg"), degrees=True).as_matrix()
+    step[:3, 3] = checked_vector(offset_mm, "offset_mm")
+    result: Floats = probe_to_world(pose, face_px) @ step @ image_to_probe(pose, face_px)
     return result

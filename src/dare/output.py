@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,39 +13,64 @@ PathLike = str | os.PathLike[str]
 
 
 def refuse_existing(path: PathLike, overwrite: bool) -> None:
-    if not overwrite and Path(path).exists():
-        raise DareError(f"{path} already exists.\nChoose another name, or pass --overwrite (overwrite=True in Python).")
+    """Refuse a file that may not be written here."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise DareError(f"{Path(path)} is a folder or a device, and this output is a file.\nChoose another name.")
+    if Path(path).exists() and not overwrite:
+        raise _taken(path)
+
+
+def refuse_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is one of the inputs, under any name."""
+    if output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
+        raise DareError(f"{output} is an input, and would be written over.\nChoose another name.")
+
+
+def _taken(path: PathLike) -> DareError:
+    return DareError(f"{path} already exists.\nChoose another name, or pass --overwrite (overwrite=True in Python).")
+
+
+def _target_of(path: PathLike) -> Path:
+    if Path(path).parts[:1] == ("~",):
+        raise DareError(f"{path} starts with a ~ that nothing has expanded.\nWrite out the home folder's name.")
+    return Path(os.path.realpath(path))
 
 
 @contextmanager
-def _draft_of(target: Path) -> Iterator[Path]:
-    # The draft keeps the target's name at its end, for writers that choose a format by suffix.
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
-    new_parents = [parent for parent in target.parents if not parent.exists()]
+def _workroom(folder: Path, target: Path) -> Iterator[Path]:
+    """A hidden folder in `folder` for the drafts of `target`. It goes afterwards, with any parent that stayed empty."""
+    room, missing = folder / f".dare-draft-{secrets.token_hex(4)}", []
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        missing = [parent for parent in room.parents if not parent.exists()]
+        room.mkdir(parents=True)
+        yield room
     except OSError as error:
-        raise DareError(f"Cannot write {target}: {error.strerror or error}.") from error
+        culprit = Path(error.filename) if isinstance(error.filename, str) else target
+        is_output = culprit.is_relative_to(room) or culprit.is_relative_to(target) or culprit in room.parents
+        what = f"write {target}" if is_output else f"read {culprit}"
+        raise DareError(f"Cannot {what}: {error.strerror or error}.") from error
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        elif draft.exists():
-            draft.unlink()
+        shutil.rmtree(room, ignore_errors=True)
         with suppress(OSError):  # Only empty folders go.
-            for parent in new_parents:
+            for parent in missing:
                 parent.rmdir()
+
+
+def _put(draft: Path, target: Path) -> None:
+    with suppress(OSError):  # A scan that was kept private stays so. There may be no old file, or no modes.
+        shutil.copymode(target, draft)
+    draft.replace(target)
 
 
 @contextmanager
 def new_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a draft path to write to. It becomes `path` on success and is removed on failure."""
+    """Yield a draft path of the same name to write to. It becomes `path` on success and is removed on failure."""
+    target = _target_of(path)
     refuse_existing(path, overwrite)
-    target = Path(path).resolve()
-    with _draft_of(target) as draft:
-        yield draft
+    with _workroom(target.parent, target) as room:
+        yield (draft := room / Path(path).name)
         refuse_existing(path, overwrite)
-        draft.replace(target)
+        _put(draft, target)
 
 
 @contextmanager
@@ -54,20 +79,28 @@ def new_folder(path: PathLike, *, overwrite: bool = False, outdated: Sequence[st
 
     Files of other names there are kept, unless they match a pattern in `outdated`.
     """
-    target = Path(path).resolve()
-    if target.is_file():
+    target = _target_of(path)
+    if target.exists() and not target.is_dir():
         raise DareError(f"{path} is a file, and this output is a folder.\nChoose another name.")
-    if target.is_dir() and any(target.iterdir()):
-        refuse_existing(path, overwrite)
-    with _draft_of(target) as draft:
-        draft.mkdir()
+
+    def refuse_filled() -> None:
+        if not overwrite and target.is_dir() and any(not file.name.startswith(".") for file in target.iterdir()):
+            raise _taken(path)
+
+    refuse_filled()
+    # A folder that exists may be a mounted disk, or the only place that the user may write.
+    with _workroom(target if target.is_dir() else target.parent, target) as draft:
         yield draft
-        target.mkdir(exist_ok=True)
-        for old in [file for pattern in outdated for file in target.glob(pattern)]:
-            old.unlink()
-        for made in sorted(draft.rglob("*")):
-            place = target / made.relative_to(draft)
-            if made.is_dir():
-                place.mkdir(exist_ok=True)
+        refuse_filled()
+        if not target.exists():
+            draft.rename(target)
+            return
+        made = [file.relative_to(draft) for file in sorted(draft.rglob("*"))]
+        old = {file.relative_to(target) for pattern in outdated for file in target.glob(pattern)}
+        for name in made:
+            if (draft / name).is_dir():
+                (target / name).mkdir(exist_ok=True)
             else:
-                made.replace(place)
+                _put(draft / name, target / name)
+        for name in old.difference(made):
+            (target / name).unlink()
