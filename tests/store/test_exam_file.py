@@ -1,12 +1,16 @@
+import ctypes
 import json
+import os
 import struct
 import zlib
+from io import FileIO
 
 import numpy as np
 import pytest
 
 import dare
 from dare.store.exam import Exam
+from dare.store.frames import FrameStore, PixelFile
 from dare.sweep import FrameStream
 from tests.scenes import flat, freehand, pose, straight, texture
 
@@ -110,7 +114,7 @@ def test_opening_leaves_the_frames_on_disk_and_a_small_budget_gives_the_same_ima
     assert roomy.nbytes < 1.2 * sweep.frames.size
     roomy.save(tmp_path / "exam.dare")
     assert dare.load(tmp_path / "exam.dare", device="cpu").nbytes < 0.02 * sweep.frames.size
-    for tight in (dare.load(tmp_path / "exam.dare", memory_mb=1), dare.reconstruct(sweep, memory_mb=1)):
+    for tight in (dare.load(tmp_path / "exam.dare", memory_mb=300), dare.reconstruct(sweep, memory_mb=300)):
         for plane in (
             pose((0, 0, 50), (4, 3, 0)),
             pose((20, 0, 140), (0, 89, 0), 0.5),
@@ -128,3 +132,31 @@ def test_a_sweep_streams_into_a_recorded_exam_without_being_held(tmp_path):
         exam.append(dare.Sweep(stream, straight(50)))
         assert exam.snapshot.store.nbytes == 0
         assert [exam.snapshot.frame(i)[0, 0] for i in (0, 49)] == [0, 49]
+
+
+@pytest.mark.parametrize("memory_mb", [299, 2, -1, np.nan, np.inf, "500"])
+def test_a_budget_that_cannot_be_kept_is_refused(saved, memory_mb):
+    with pytest.raises(dare.DareError, match="at least 300 MB"):
+        dare.load(saved, memory_mb=memory_mb)
+
+
+def test_added_frames_take_their_room_from_those_that_were_paged_in(tmp_path):
+    store, frames = FrameStore(1_000_000), np.arange(160, dtype=np.uint8)[:, None, None] + np.zeros((100, 100), "u1")
+    frames.tofile(tmp_path / "pixels")
+    on_disk = store.refer(PixelFile(FileIO(tmp_path / "pixels")), 0, 160, 100 * 100)
+    for ids in np.split(on_disk, 16):
+        with store.holding(ids):
+            pass
+    assert store.nbytes > 800_000
+    store.keep(frames[:70], None)
+    assert 700_000 < store.nbytes <= 1_000_000
+    with store.holding(on_disk[[85, 159]]) as addresses:
+        assert [ctypes.c_uint8.from_address(address).value for address in addresses.tolist()] == [85, 159]
+
+
+@pytest.mark.skipif(not hasattr(os, "preadv"), reason="Without it, nothing forks")
+def test_reading_frames_leaves_the_position_that_forked_workers_share(tmp_path):
+    (tmp_path / "pixels").write_bytes(bytes(range(100)))
+    file, pixels = PixelFile(FileIO(tmp_path / "pixels")), np.empty(3, np.uint8)
+    file.read_into(pixels, 40)
+    assert (pixels.tolist(), file.file.tell()) == ([40, 41, 42], 0)

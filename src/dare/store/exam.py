@@ -13,8 +13,8 @@ import numpy as np
 from dare import progress
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
-from dare.memory import available_bytes, resident_bytes
-from dare.output import PathLike, new_file, refuse_existing
+from dare.memory import RESERVE_BYTES, available_bytes, checked_budget, resident_bytes
+from dare.output import PathLike, new_file
 from dare.store import file as layout
 from dare.store.frames import FrameStore, PixelFile, copy_masked
 from dare.store.growing import Growing
@@ -22,8 +22,6 @@ from dare.store.snapshot import Segment, Snapshot
 from dare.sweep import Sweep
 
 MAX_FRAMES = 2**31 - 1
-_RESERVE_BYTES = 300_000_000
-"""Of a memory budget, the part left for Python, the compiler and images in flight."""
 _MIN_ALLOWANCE_BYTES = 16_000_000
 
 
@@ -139,7 +137,7 @@ class Exam:
         """
         with self._lock, self._explaining(f"Cannot write {self._path}"):
             present = np.unique(self.snapshot.pass_of).tolist()
-            if pass_id not in present:
+            if np.ndim(pass_id) or pass_id not in present:
                 raise DareError(f"The exam has no pass {pass_id}. Its passes are {present}.")
             if self._writer and in_file:
                 self._writer.append(layout.DROP, layout.describe({"pass_id": int(pass_id)}))
@@ -264,7 +262,6 @@ def new_exam(path: PathLike, *, overwrite: bool = False, memory_mb: float | None
 
 @contextmanager
 def _replacing(path: Path, overwrite: bool) -> Iterator[Path]:
-    refuse_existing(path, overwrite)
     with new_file(path, overwrite=overwrite) as draft:
         if path.exists():
             layout.claim(path).close()
@@ -283,7 +280,5 @@ def _allowance_bytes(memory_mb: float | None) -> int:
     """The part of a memory budget that frames may take."""
     if memory_mb is None:
         return max(available_bytes() // 2, _MIN_ALLOWANCE_BYTES)
-    if not 0 < memory_mb < np.inf:
-        raise DareError(f"memory_mb must be above 0, not {memory_mb}.")
-    reserve = max(_RESERVE_BYTES, resident_bytes() + _RESERVE_BYTES // 3)
-    return max(int(memory_mb * 1e6) - reserve, _MIN_ALLOWANCE_BYTES)
+    reserve = max(RESERVE_BYTES, resident_bytes() + RESERVE_BYTES // 3)
+    return max(checked_budget(memory_mb) - reserve, _MIN_ALLOWANCE_BYTES)

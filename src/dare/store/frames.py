@@ -1,5 +1,6 @@
 """The pixels of an exam, behind one interface whether they lie in memory or in a file."""
 
+import os
 import tempfile
 import threading
 import weakref
@@ -24,10 +25,14 @@ class PixelFile:
         weakref.finalize(self, file.close)
 
     def read_into(self, buffer: Pixels, offset: int) -> None:
-        with self._lock:
-            self.file.seek(offset)
-            if self.file.readinto(buffer.data) != buffer.size:
-                raise DareError(f"{self.file.name} was truncated while it was open.")
+        if hasattr(os, "preadv"):  # Forked processes share the file's position, and no lock.
+            count = os.preadv(self.file.fileno(), [buffer.data], offset)
+        else:
+            with self._lock:
+                self.file.seek(offset)
+                count = self.file.readinto(buffer.data)
+        if count != buffer.size:
+            raise DareError(f"{self.file.name} was truncated while it was open.")
 
     def write(self, data: bytes | memoryview, offset: int) -> None:
         rest = memoryview(data).cast("B")
@@ -68,10 +73,10 @@ class FrameStore:
     def keep(self, frames: Pixels, mask: Mask | None) -> Array:
         """Store a copy of frames, zero where masked, and return their ids."""
         if self._spill is None and self._kept_bytes + frames.size <= 0.75 * self._allowance_bytes:
+            self._pages.limit(self._allowance_bytes - self._kept_bytes - frames.size - SLACK_BYTES)
             block, address = _allocate(frames.size + SLACK_BYTES)
             copy_masked(frames, mask, block[: frames.size].reshape(frames.shape))
             self._kept_bytes += len(block)
-            self._pages.allowance_bytes = self._allowance_bytes - self._kept_bytes
             return self._register(block, 0, len(frames), frames[0].size, address)
         try:
             self._spill = self._spill or PixelFile(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115

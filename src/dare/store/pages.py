@@ -62,6 +62,19 @@ class Pages:
             with self.holding(ids):
                 pass
 
+    def limit(self, allowance_bytes: int) -> None:
+        """Change the allowance, and give up what no longer fits."""
+        self.allowance_bytes = allowance_bytes
+        if self.nbytes > allowance_bytes:
+            with self._lock:
+                while self.nbytes > allowance_bytes:
+                    self._give_up_oldest()
+
+    def _give_up_oldest(self) -> None:
+        oldest = min(self._slabs, key=self._last_used.items.__getitem__)
+        self.nbytes -= len(self._slabs.pop(oldest)[0])
+        self._address.items[self._slab_of.items == oldest] = 0
+
     def _make_room(self, ids: Array, sizes: Array) -> Array:
         """Give up slabs until the missing frames fit, and return those frames."""
         address, slab_of, last_used = self._address.items, self._slab_of.items, self._last_used.items
@@ -70,9 +83,7 @@ class Pages:
             missing: Array = ids[address[ids] == 0]
             if not self._slabs or self.nbytes + 1.1 * sizes[missing].sum() + self._slab_bytes <= self.allowance_bytes:
                 return missing
-            oldest = min(self._slabs, key=last_used.__getitem__)
-            self.nbytes -= len(self._slabs.pop(oldest)[0])
-            address[slab_of == oldest] = 0
+            self._give_up_oldest()
 
     def _load(self, ids: Array, sizes: Array) -> None:
         while len(ids):
