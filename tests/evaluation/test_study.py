@@ -9,6 +9,7 @@ from PIL import Image
 
 import dare
 from dare.evaluation.study import KEY, PAGE
+from tests.evaluation.conftest import slab_sweep
 
 
 @pytest.fixture
@@ -41,6 +42,13 @@ def test_readers_receive_nothing_that_names_a_method(make):
     assert sum(case["A"] == "dare" for case in key["parts"][0]["cases"]) in (8, 9)
     # The page lists every case alike, whichever side a method is on.
     assert len(set(re.findall(r'\{"[^{}]*"truth"[^{}]*\}', text))) == 1
+
+
+def test_clinicians_are_not_asked_to_choose_between_radii_that_look_the_same(cli, tmp_path):
+    dare.reconstruct(slab_sweep(range(0, 100, 6))).save(tmp_path / "sparse.dare")
+    outcome = cli("study", "make", tmp_path / "sparse.dare", "--methods", "adaptive,plus", "-o", tmp_path / "study")
+    assert "Part two needs a method whose radius changes" in outcome.out
+    assert [len(part["cases"]) for part in json.loads((tmp_path / "study" / KEY).read_text())["parts"]] == [2, 0]
 
 
 def test_a_seed_repeats_a_study_and_none_does_not(make):

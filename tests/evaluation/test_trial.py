@@ -4,6 +4,7 @@ from PIL import Image
 
 import dare
 from dare.evaluation.trial import Trial, frames_listed
+from dare.store.snapshot import Snapshot
 from tests.evaluation.conftest import slab_sweep
 
 
@@ -27,6 +28,24 @@ def test_a_truth_frame_is_left_out_wherever_it_appears():
     assert 2 not in layers_of(Trial.held_out([sweep, sweep], [2]).exam.snapshot)
     with pytest.raises(dare.DareError, match="also ground truth"):
         Trial.second_sweep([sweep], [sweep])
+
+
+def test_a_picture_that_a_grabber_repeated_is_left_out_at_its_other_pose_too():
+    grabbed = dare.Sweep(slab_sweep([0, 0, 2, 2, 4, 4]).frames, slab_sweep(range(6)).image_to_world)
+    assert layers_of(Trial.held_out(grabbed, [3]).exam.snapshot) == [0, 1, 4, 5]
+
+
+def test_a_featureless_sweep_loses_only_the_frames_at_the_truth_s_pose():
+    poses = slab_sweep([*range(10), 3]).image_to_world
+    trial = Trial.held_out(dare.Sweep(slab_sweep([0] * 11).frames, poses), [3])
+    assert layers_of(trial.exam.snapshot) == [0, 1, 2, 4, 5, 6, 7, 8, 9]
+
+
+def test_a_probe_that_stands_still_has_each_frame_read_once(monkeypatch):
+    frames, reads, frame = slab_sweep(range(100)).frames, [], Snapshot.frame
+    monkeypatch.setattr(Snapshot, "frame", lambda self, index: reads.append(index) or frame(self, index))
+    trial = Trial.held_out(dare.Sweep(frames, slab_sweep([0] * 100).image_to_world), range(0, 100, 10))
+    assert (len(trial.exam.snapshot), len(reads)) == (90, 110)
 
 
 def test_a_robot_may_repeat_its_poses():

@@ -19,6 +19,7 @@ from dare.evaluation.trial import Trial
 RADII_MM = (0.125, 0.25)
 PAGE, KEY = Path("for-readers", "study.html"), Path("key.json")
 MAX_CASES = 200
+_LEAST_SEEN_GREY = 0.1
 
 Previews = list[tuple[Pixels, Mask]]
 
@@ -35,8 +36,8 @@ def write_study(
 ) -> dict[str, Any]:
     """Write the page and the key straight into `folder`, and return the key.
 
-    Part one compares the two methods. Part two compares two radii of the first that has a radius. Without a seed one
-    is drawn, since a known seed would give the order away.
+    Part one compares the two methods. Part two compares two radii of the first that has a radius, unless they look
+    the same. Without a seed one is drawn, since a known seed would give the order away.
     """
     if not (1 <= cases <= MAX_CASES and 0 <= radius_cases <= MAX_CASES):
         raise DareError(f"A study has 1 to {MAX_CASES} cases in part one, and 0 to {MAX_CASES} in part two.")
@@ -52,6 +53,8 @@ def write_study(
                 previews = [trial.preview(volume, frame, radius_mm=radius_mm) for frame in frames[1]]
                 parts[1][f"{entry.name}, radius {radius_mm:g} mm"] = previews
         del volume
+    if parts[1] and _mostly_alike(*parts[1].values()):
+        parts[1] = {}
 
     shown, key_parts = [], []
     for part, part_frames in zip(parts, frames, strict=True):
@@ -64,6 +67,12 @@ def write_study(
     (folder / PAGE).parent.mkdir()
     write_page(folder / PAGE, "study.html", study={"id": study, "parts": shown})
     return key
+
+
+def _mostly_alike(first: Previews, second: Previews) -> bool:
+    """Whether no reader could tell most pairs apart, as where frames lie further apart than either radius."""
+    differences = [np.abs(one.astype(int) - other).mean() for (one, _), (other, _) in zip(first, second, strict=True)]
+    return bool(np.median(differences) < _LEAST_SEEN_GREY)
 
 
 def _spread_over(frames: int, count: int, rng: np.random.Generator) -> list[int]:

@@ -1,5 +1,6 @@
 """What a method is built from, and the frames that it must then predict without having seen them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from hashlib import blake2b
@@ -7,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dare.arrays import Array, Mask, Pixels
+from dare import progress
+from dare.arrays import Array, Mask, Pixels, Shape
 from dare.errors import DareError
 from dare.geometry import pixel_size_mm
 from dare.store.exam import Exam
@@ -15,6 +17,12 @@ from dare.store.frames import copy_masked
 from dare.store.snapshot import Snapshot
 from dare.sweep import Sweep
 from dare.volume import Volume
+
+Sweeps = Exam | Sweep | Iterable[Sweep]
+_MOST_REPEATS = 8
+"""A grabber that outruns its scanner repeats a picture a few times. One that recurs more is of a featureless scene."""
+_FILE_ROUNDING_MM = 1e-5, 1e-5, 0.02
+"""Of a pose's step to the next column, its step to the next row, and its place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +35,7 @@ class Trial:
     protocol: str
 
     @classmethod
-    def second_sweep(cls, built_from: Exam | Iterable[Sweep], truth: Exam | Iterable[Sweep]) -> "Trial":
+    def second_sweep(cls, built_from: Sweeps, truth: Sweeps) -> "Trial":
         """The paper's protocol. A frame that is in both is left out of the build."""
         exam, targets = _as_exam(built_from), _as_exam(truth).snapshot
         if len(targets) == 0:
@@ -42,7 +50,7 @@ class Trial:
         return cls(exam=exam, truth=targets, numbers=_numbers(targets), protocol="second sweep")
 
     @classmethod
-    def held_out(cls, sweeps: Exam | Iterable[Sweep], frames: Iterable[int]) -> "Trial":
+    def held_out(cls, sweeps: Sweeps, frames: Iterable[int]) -> "Trial":
         """Build from all but these frames, which are numbered from 0 through all the sweeps."""
         whole, held = _as_exam(sweeps).snapshot, sorted(set(frames))
         if outside := [number for number in held if not 0 <= number < len(whole)]:
@@ -95,20 +103,20 @@ def _frames_showing(images: dict[str, Pixels], snapshot: Snapshot) -> list[int]:
     for segment, start, stop in snapshot.runs() if images else []:
         shown: dict[bytes, list[int]] = {}
         for index in range(start, stop):
-            shown.setdefault(blake2b(snapshot.frame(index).data).digest(), []).append(index)
+            shown.setdefault(_digest(snapshot.frame(index), None), []).append(index)
         for name, image in images.items():
             if image.shape == segment.shape and image.dtype == np.uint8:
-                frames[name] += shown.get(blake2b(copy_masked(image, segment.mask).data).digest(), [])
+                frames[name] += shown.get(_digest(image, segment.mask), [])
     if missing := [name for name, found in frames.items() if not found]:
         raise DareError(f"{missing[0]} is to be held out, but no input has it as a tracked frame.\nList it by number.")
     return [index for found in frames.values() for index in found]
 
 
-def _as_exam(sweeps: Exam | Iterable[Sweep]) -> Exam:
+def _as_exam(sweeps: Sweeps) -> Exam:
     if isinstance(sweeps, Exam):
         return sweeps
     exam = Exam()
-    for sweep in sweeps:
+    for sweep in [sweeps] if isinstance(sweeps, Sweep) else sweeps:
         exam.append(sweep)
     return exam
 
@@ -119,19 +127,32 @@ def _numbers(snapshot: Snapshot) -> Array:
 
 
 def _also_in(snapshot: Snapshot, truth: Snapshot) -> Mask:
-    """Which frames are truth frames: the same place, to a file's rounding, and the same picture."""
-    from scipy.spatial import KDTree
+    """Which frames are truth frames: the same picture, at the same pose or as a frame grabber repeats one."""
+    masks: dict[Shape, Mask] = {}
+    for segment, _, _ in (*snapshot.runs(), *truth.runs()):
+        if segment.mask is not None:
+            masks[segment.shape] = segment.mask & masks.get(segment.shape, True)
 
-    twins = KDTree(truth.image_to_world[:, :3, 3]).query_ball_point(snapshot.image_to_world[:, :3, 3], 0.02)
-    return np.array([any(_alike(snapshot, a, truth, b) for b in near) for a, near in enumerate(twins)], bool)
+    def showing(frames: Snapshot) -> dict[bytes, list[int]]:
+        shown = defaultdict(list)
+        for index in progress.track(range(len(frames)), "Setting the ground truth aside", len(frames)):
+            shown[_digest(frames.frame(index), masks.get(frames.segment(index).shape))].append(index)
+        return shown
+
+    ours, repeated = showing(snapshot), np.zeros(len(snapshot), bool)
+    for picture, indexes in showing(truth).items():
+        twins = ours[picture]
+        if len(twins) <= _MOST_REPEATS:
+            repeated[twins] = True
+        else:
+            poses = snapshot.image_to_world[twins][:, :3, [0, 1, 3]]
+            for pose in truth.image_to_world[indexes][:, :3, [0, 1, 3]]:
+                repeated[twins] |= (np.abs(poses - pose) <= _FILE_ROUNDING_MM).all(axis=(1, 2))
+    return repeated
 
 
-def _alike(first: Snapshot, a: int, second: Snapshot, b: int) -> bool:
-    one, other = first.segment(a), second.segment(b)
-    turned = np.abs(first.image_to_world[a] - second.image_to_world[b])[:3, :2].max() > 1e-5
-    if turned or one.shape != other.shape:
-        return False
-    return np.array_equal(copy_masked(first.frame(a), other.mask), copy_masked(second.frame(b), one.mask))
+def _digest(image: Pixels, mask: Mask | None) -> bytes:
+    return blake2b(copy_masked(image, mask).data).digest()
 
 
 def _without(snapshot: Snapshot, left_out: Mask) -> Exam:
