@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import dare
 from dare.export import scalar_volume
+from dare.io.sequence_writer import write_sweep
 
 FLIP = np.array([-1, -1, 1])
 
@@ -103,3 +104,10 @@ def test_an_existing_file_is_kept(cli, exam, tmp_path):
     (tmp_path / "v.nrrd").write_text("mine")
     assert "already exists" in cli("export", exam, "-o", tmp_path / "v.nrrd").err
     assert (tmp_path / "v.nrrd").read_text() == "mine"
+
+
+def test_a_recording_is_not_replaced_by_its_own_volume(cli, tmp_path):
+    write_sweep(scan := tmp_path / "scan.mha", oblique_sweep(50)[0])
+    before = scan.read_bytes()
+    assert "is an input" in cli("export", scan, "-o", tmp_path / "." / "scan.mha", "--overwrite").err
+    assert scan.read_bytes() == before

@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -57,6 +59,27 @@ def test_a_recorded_frame_can_be_moved_and_turned(folder, cli):
     np.testing.assert_array_equal(image("previews/0000.png"), expected.image)
 
 
+def test_the_tracker_table_of_a_recording_says_where_to_look(folder, cli):
+    rows = [f"0,0,{0.3 * index},1,0,0,0" for index in range(len(SWEEP))]
+    (folder / "tracker.csv").write_text("\n".join(["x,y,z,qw,qx,qy,qz", *rows]))
+    np.save("frames.npy", SWEEP.frames)
+    arguments = "frames.npy --poses tracker.csv --pixel-mm 0.2 --mask none --at tracker.csv --frame 7"
+    assert cli("reslice", *arguments.split()).code == 0
+    np.testing.assert_array_equal(image("previews/0000.png"), SWEEP.frames[7])
+
+
+def test_a_move_takes_lists_and_needs_three_numbers():
+    np.testing.assert_allclose(moved(pose().tolist(), (0, 0), [1, 2, 3]), pose((1, 2, 3)))
+    with pytest.raises(dare.DareError, match="offset_mm must be three numbers"):
+        moved(pose(), (0, 0), 1)
+
+
+def test_a_name_that_the_pipe_cannot_encode_is_no_failure(folder):
+    command = [sys.executable, "-m", "dare", "reconstruct", "exam.dare", "-o", "肝 é.dare"]
+    shown = subprocess.run(command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert shown.stdout.decode("cp1252").startswith("Wrote \\u809d é.dare: 30 frames")
+
+
 def test_fewer_previews_written_over_more_leave_none_of_the_old(folder, cli):
     cli("reslice", "exam.dare", "--at", "scan")
     (folder / "previews" / "notes.txt").write_text("mine")
@@ -79,6 +102,17 @@ def test_exams_merge_and_drop_passes_and_keep_their_settings(folder, cli):
         ("reconstruct scan missing.mha -o new/new.dare", "missing.mha"),
         ("reconstruct scan -o new.dare --set radius=1", "no option 'radius'"),
         ("reconstruct scan -o new.dare --drop-pass 0", "No frame is left"),
+        ("reconstruct scan -o new.dare --set method=dare", "Write --method dare"),
+        ("reconstruct scan -o volume.nrrd", "`dare export` writes a volume"),
+        ("reconstruct scan -o new.dare --memory-mb 200", "at least 300 MB"),
+        ("reconstruct scan -o new.dare --memory-mb 300 --method plus --set voxel_mm=0.02", "within --memory-mb"),
+        ("reconstruct exam.dare -o new.dare --mask 1,1,9,9", "--mask says how to read a recording"),
+        ("export exam.dare -o new.nrrd --time-offset-s 0.1", "--time-offset-s says how"),
+        ("evaluate exam.dare -o report --pixel-mm 0.1", "--pixel-mm says how"),
+        ("evaluate exam.dare -o report --hold-out list.txt", "Cannot read list.txt"),
+        ("evaluate scan -o scan --overwrite", "is an input"),
+        ("study tally key.json exam.dare", "key.json: No such file"),
+        ("reslice exam.dare --at scan/poses.csv -o scan --overwrite", "not previews"),
         ("reslice exam.dare --frame 30", "from 0 to 29"),
         ("reslice exam.dare -o scan", "already exists"),
         ("reslice scan -o scan --overwrite", "is an input"),
@@ -104,13 +138,16 @@ def test_help_lists_every_command_without_loading_numpy():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without telling it")
-def test_a_terminated_command_leaves_no_partial_output(folder):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_terminated_command_leaves_no_partial_output(folder, name):
+    if signal.getsignal(signal.Signals[name]) == signal.SIG_IGN:
+        signal.signal(signal.Signals[name], lambda *_: None)  # A child would inherit the ignoring, as under nohup.
     write_pose_table(folder / "at.csv", np.tile(SWEEP.image_to_world, (2000, 1, 1)))
     before = set(folder.iterdir())
     with subprocess.Popen([sys.executable, "-m", "dare", "reslice", "exam.dare", "--at", "at.csv"]) as process:
-        while process.poll() is None and not any(folder.glob(".*previews/*.png")):
+        while process.poll() is None and not any(folder.glob(".*/*.png")):
             time.sleep(0.02)
-        process.terminate()
+        process.send_signal(signal.Signals[name])
         try:
             process.wait(60)
         finally:

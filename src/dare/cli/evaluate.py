@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dare.cli.building import refuse_unread
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
 from dare.cli.options import Device, Json, Overwrite, parse_settings
 from dare.cli.terminal import progress_bars, show
 from dare.errors import DareError
-from dare.output import new_folder
+from dare.output import new_folder, refuse_input
 
 if TYPE_CHECKING:
     from dare.evaluation.trial import Trial
@@ -41,6 +42,7 @@ def open_trial(
 
     if sum(map(bool, (truth, hold_out, every))) > 1:
         raise DareError("--truth, --hold-out and --hold-out-every each choose the ground truth. Give only one.")
+    refuse_unread([*inputs, *(truth or [])], reading)
     if truth:
         own, theirs = reading, reading
         # Several --poses go one to each recording, the truth's last.
@@ -75,6 +77,7 @@ def command(
     from dare.evaluation.report import write_report
     from dare.evaluation.summary import as_text
 
+    refuse_input(output, [*inputs, *(truth or [])])
     with new_folder(output, overwrite=overwrite) as draft, progress_bars():
         trial = open_trial(inputs, reading, truth, hold_out, hold_out_every)
         compared = entries(trial, method_names(methods), voxel_mm, parse_settings(settings))

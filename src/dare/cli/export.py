@@ -10,7 +10,7 @@ from dare.cli.building import reading_and_options
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
 from dare.cli.options import Device, Json, MemoryMb, Method, Overwrite, Settings
 from dare.cli.terminal import progress_bars, show
-from dare.output import refuse_existing
+from dare.output import refuse_existing, refuse_input
 
 
 class World(StrEnum):
@@ -46,8 +46,9 @@ def command(
     from dare.volume import Volume
 
     volume_writer(output)
+    refuse_input(output, [*inputs, *reading.get("poses", [])])
     refuse_existing(output, overwrite)
-    reading, options = reading_and_options(method, reading, settings)
+    reading, options = reading_and_options(inputs, method, reading, settings)
     with progress_bars():
         exam = open_exam(inputs, reading, memory_mb)
         if (method or exam.settings.get("method")) == "plus" and voxel_mm is not None:

@@ -1,5 +1,6 @@
 """The entry point. Command files import heavy modules inside their functions, so that help is instant."""
 
+import io
 import signal
 import sys
 from importlib import import_module
@@ -44,14 +45,29 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
     return app
 
 
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"Memory ran out. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def _prepare_process() -> None:
+    # Unwinding, as on Ctrl-C, removes the draft of an unfinished output. Under nohup, a hang-up stays ignored.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    # A file's name may not fit the encoding of a pipe.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
-        # Unwinding, as on Ctrl-C, removes the draft of an unfinished output.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _prepare_process()
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         build_app(named or COMMANDS)(arguments, prog_name="dare")
-    except (DareError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except (DareError, OSError, MemoryError) as error:
+        typer.echo(f"Error: {_explained(error)}", err=True)
         sys.exit(1)

@@ -9,11 +9,24 @@ import typer
 
 from dare.errors import DareError
 
+
+def _hold_to_budget(context: typer.Context, memory_mb: float | None) -> float | None:
+    """The process is the command's own, so its readers and methods answer to the budget as well as its frames."""
+    if memory_mb is not None:
+        from dare.memory import budget
+
+        context.with_resource(budget(memory_mb))
+    return memory_mb
+
+
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Method = Annotated[str | None, typer.Option(help="adaptive (the default), dare, plus or tensor.", show_default=False)]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
-MemoryMb = Annotated[float | None, typer.Option(help="Budget for peak memory. Default: half of what is free.")]
+MemoryMb = Annotated[
+    float | None,
+    typer.Option(callback=_hold_to_budget, help="Budget for peak memory, at least 300. Default: half of what is free."),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="An option of the method, such as radius_mm=0.25."),
@@ -31,6 +44,8 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
             raise DareError(f"--set takes NAME=VALUE, such as radius_mm=0.25, not {pair!r}.")
+        if name in ("method", "device"):
+            raise DareError(f"The {name} is not an option of a method. Write --{name} {text}.")
         for parse in (json.loads, float, str):
             try:
                 options[name.replace("-", "_")] = parse(text.lower() if text in ("True", "False") else text)

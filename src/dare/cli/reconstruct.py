@@ -32,15 +32,19 @@ def command(
     from dare.volume import Volume
 
     started = time.perf_counter()
-    reading, chosen = reading_and_options(method, reading, settings)
+    reading, chosen = reading_and_options(inputs, method, reading, settings)
     if output.exists() and not is_exam(output):
         raise DareError(f"{output} exists and is not an exam, so it will not be replaced.\nChoose another name.")
+    if output.name.lower().endswith((".mha", ".mhd", ".nrrd", ".nhdr", ".nii", ".nii.gz")):
+        raise DareError(
+            f"{output.name} is no name for an exam, which only DARE opens.\n"
+            "End it in .dare. For 3D Slicer, `dare export` writes a volume and `dare convert` a sequence."
+        )
     with progress_bars(), new_exam(output, overwrite=overwrite, memory_mb=memory_mb) as exam:
         if is_exam(inputs[0]):
-            exam.settings = Exam.open(inputs[0]).settings
+            exam.store_settings(Exam.open(inputs[0]).settings)
         # The empty volume checks the options before any frame is read.
         volume = Volume(exam, method, device, **chosen)
-        exam.settings = {}
         exam.store_settings(volume.stored_settings())
         if drop_pass:
             whole = open_exam(inputs, reading, memory_mb)

@@ -50,20 +50,33 @@ def command(
     """Write previews, their coverage masks and their poses. By default, at the middle frame."""
     from dare.geometry import Plane, moved
     from dare.io.previews import PREVIEW_FILES, write_previews
-    from dare.output import new_folder
+    from dare.output import new_folder, refuse_input
+    from dare.store.exam import is_exam
     from dare.volume import Volume
 
-    reading, chosen = reading_and_options(method, reading, settings)
-    if overwrite and output.resolve() in [path.resolve() for path in (*inputs, at) if path]:
-        raise DareError(f"{output} is an input, and its images would be lost.\nChoose another folder.")
+    if at is None and reading.get("poses") and all(map(is_exam, inputs)):
+        # An exam needs no poses, so these can only be where to look.
+        at, reading = reading["poses"][0], {name: value for name, value in reading.items() if name != "poses"}
+    reading, chosen = reading_and_options([*inputs, at] if at else inputs, method, reading, settings)
+    refuse_input(output, [*inputs, at])
+    if (
+        overwrite
+        and not (output / "covered").is_dir()
+        and any(any(output.glob(name)) for name in ["poses.csv", *PREVIEW_FILES])
+    ):
+        raise DareError(
+            f"{output} holds frames or poses that are not previews, and they would be lost.\nChoose another folder."
+        )
     with progress_bars(), new_folder(output, overwrite=overwrite, outdated=PREVIEW_FILES) as folder:
         exam = open_exam(inputs, reading, memory_mb)
         snapshot = exam.snapshot
         if len(snapshot) == 0:
             raise DareError("The exam holds no frame, so there is nothing to show.")
-        targets = _targets(snapshot, inputs, at, reading)
-        if frame or targets is None:
-            targets = _chosen(targets or _frames_of(snapshot), frame or [len(snapshot) // 2])
+        targets = _targets(snapshot, inputs, at, reading) if at else _frames_of(snapshot)
+        if not targets:
+            raise DareError(f"{at} holds no pose to look from.")
+        if frame or not at:
+            targets = _chosen(targets, frame or [len(snapshot) // 2])
         shifted = any(offset_mm + turn_deg)
         planes = [
             Plane.checked(moved(pose, face, offset_mm, turn_deg) if shifted else pose, shape or own_shape)
@@ -85,21 +98,19 @@ def _why_blank(method: str) -> str:
     return f"no frame lies on that plane{gated}. Are the poses in mm, and in the exam's coordinates?"
 
 
-def _targets(snapshot: "Snapshot", inputs: list[Path], at: Path | None, reading: Reading) -> "list[Target] | None":
+def _targets(snapshot: "Snapshot", inputs: list[Path], at: Path, reading: Reading) -> "list[Target]":
     from dare.store.exam import Exam, is_exam
 
-    all_exams = all(map(is_exam, inputs))
-    if at is None and all_exams and reading.get("poses"):  # An exam needs no poses, so these can only be where to look.
-        at, reading = reading["poses"][0], {name: value for name, value in reading.items() if name != "poses"}
-    if at is None:
-        return None
     if is_exam(at):
         return _frames_of(Exam.open(at).snapshot)
     from dare.io import read_poses, read_sweep
 
     if at.suffix.lower() in _TABLES or (at.suffix.lower() == ".npy" and not reading.get("poses")):
         like = snapshot.segment(-1)
-        poses = read_poses(at, shape=like.shape, **(reading if all_exams else {}))
+        try:
+            poses = read_poses(at, shape=like.shape, **(reading if all(map(is_exam, inputs)) else {}))
+        except DareError:  # The options are for the recordings, unless the table cannot place an image without them.
+            poses = read_poses(at, shape=like.shape, **reading)
         return [(pose, like.shape, like.probe.face_px) for pose in poses]
     sweep = read_sweep(at, **readings_for([*inputs, at], reading)[-1])
     return [(pose, sweep.shape, sweep.probe.face_px) for pose in sweep.image_to_world]

@@ -47,6 +47,8 @@ def make(
 
     first, second = (len(part["cases"]) for part in key["parts"])
     typer.echo(f"Part one has {first} cases, and part two {second}.")
+    if radius_cases and not second:
+        typer.echo("Part two needs a method whose radius changes these previews.")
     if len(trial.truth) < max(cases, radius_cases):
         typer.echo(f"The ground truth has only {len(trial.truth)} frames, and none is shown twice in a part.")
     for name, share in key["coverage"].items():
