@@ -39,12 +39,14 @@ def test_with_no_argument_it_opens_on_the_phantom_and_its_remote_site(user):
         expect(user.page.locator("#live .pixels")).to_be_visible()
         preview, live = (user.colours(canvas)[..., 0].ravel() for canvas in ("#panes .pixels", "#live .pixels"))
         assert np.corrcoef(preview, live)[0, 1] > 0.7
-        for width, height in ((1366, 768), (1920, 1080)):
+        for width, height in ((1366, 768), (1920, 1080), (1240, 620)):
             user.page.set_viewport_size({"width": width, "height": height})
-            overflowing = """[...document.querySelectorAll("html, header, aside, .heading, .footing")]
+            overflowing = """[...document.querySelectorAll("html, header, aside, .heading, .footing, #directions")]
                 .filter((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight)
                 .map((e) => e.innerText)"""
             assert user.page.evaluate(overflowing) == []
+        user.tap("KeyC")
+        assert user.page.evaluate(overflowing) == []
 
 
 @posix_only
