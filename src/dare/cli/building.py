@@ -27,5 +27,5 @@ def refuse_unread(inputs: list[Path], reading: Reading) -> None:
     if reading and all(map(is_exam, inputs)):
         raise DareError(
             f"--{next(iter(reading)).replace('_', '-')} says how to read a recording, and {inputs[0]} is an exam, "
-            "whose masks and poses are settled.\nLeave it out, or give the recording. `dare convert` makes one."
+            "whose masks and poses are settled.\nLeave it out, or give the recording that the exam was made from."
         )

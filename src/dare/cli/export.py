@@ -43,6 +43,7 @@ def command(
 
     from dare.export import scalar_volume
     from dare.io.volume_files import volume_writer
+    from dare.memory import RESERVE_BYTES
     from dare.volume import Volume
 
     volume_writer(output)
@@ -50,7 +51,8 @@ def command(
     refuse_existing(output, overwrite)
     reading, options = reading_and_options(inputs, method, reading, settings)
     with progress_bars():
-        exam = open_exam(inputs, reading, memory_mb)
+        # Frames would fill the whole budget, and the voxels come on top of them.
+        exam = open_exam(inputs, reading, memory_mb and max(memory_mb / 2, RESERVE_BYTES / 1e6))
         if (method or exam.settings.get("method")) == "plus" and voxel_mm is not None:
             options["voxel_mm"], voxel_mm = voxel_mm, None
         volume = Volume(exam, method, device, **options)
