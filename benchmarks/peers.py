@@ -3,7 +3,7 @@
 import numpy as np
 
 from dare.geometry import corners_mm, with_normal
-from dare.kernels.threads import thread_count
+from dare.workers import thread_count
 
 
 def vtk_reslicer(sweep, voxel_mm=0.125):

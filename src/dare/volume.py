@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from dare.arrays import Shape
 from dare.errors import DareError
 from dare.geometry import Plane, checked_poses, checked_shape
-from dare.kernels.device import choose_device
-from dare.memory import require_memory
+from dare.kernels.device import choose_device, device_named
 from dare.methods import model_of
 from dare.methods.base import Settings
 from dare.output import PathLike
@@ -63,9 +62,7 @@ class Volume:
             raise DareError("reslice_many needs at least one pose.")
         on_device = on_device and self.device == "cuda"
         if not on_device:
-            require_memory(
-                5 * len(poses) * rows * columns, f"A stack of {len(poses)} previews", "Ask for fewer at once."
-            )
+            device_named("cpu").require_stack(len(poses), (rows, columns))
         planes = [Plane(pose, (rows, columns)) for pose in poses]
         return self.model.reslice_many(planes, self._settings(options), on_device)
 

@@ -9,12 +9,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@cache
+def thread_count() -> int:
+    """The cores that this process may use, or NUMBA_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1))
 
 
 class Task(Generic[R]):
@@ -69,7 +76,7 @@ class Workers:
 
 def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
     """`map` on every core, for work that releases the GIL. It runs only a few jobs ahead of its reader."""
-    threads = min(os.cpu_count() or 1, 8)
+    threads = min(thread_count(), 8)
     pending: deque[Task[R]] = deque()
     with closing(Workers(threads, "dare-worker")) as pool:
         for job in jobs:

@@ -24,6 +24,7 @@ static unsigned __ldg(const unsigned *at) { return *at; }
 static unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return ((uint64_t)high << 32 | low) >> (by & 31);
 }
+static int __popc(unsigned bits) { return __builtin_popcount(bits); }
 static int _floor_divide(int a, int b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 """
 
@@ -81,11 +82,9 @@ def _raw_kernel(source, name, _options):
 
 def pretend_cupy(free_bytes=2**33):
     """As much of CuPy as `dare.kernels.cuda` and the methods use."""
+    names = "empty", "zeros", "asarray", "argsort", "flatnonzero", "diff", "bincount", "packbits", "concatenate"
     return SimpleNamespace(
-        **{
-            name: _on_device(getattr(np, name))
-            for name in ("empty", "zeros", "asarray", "argsort", "flatnonzero", "diff")
-        },
+        **{name: _on_device(getattr(np, name)) for name in names},
         cumsum=np.cumsum,
         RawKernel=_raw_kernel,
         cuda=SimpleNamespace(alloc=_alloc, runtime=SimpleNamespace(memGetInfo=lambda: (free_bytes, free_bytes))),

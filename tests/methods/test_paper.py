@@ -3,6 +3,8 @@ import pytest
 
 import dare
 from dare.geometry import moved
+from dare.kernels.device import device_named
+from dare.methods.paper import index
 from tests.methods import paper_oracle
 from tests.scenes import flat, freehand, pose, rigid_move, straight
 
@@ -67,6 +69,25 @@ def test_a_long_slanted_sweep_does_not_pay_for_its_bounding_box():
     volume = dare.reconstruct(flat(7, poses, (32, 32)), "dare", "cpu")
     assert volume.model.nbytes < 0.01 * np.prod(np.ptp(poses[:, :3, 3], axis=0) / 0.125) * 4
     assert (volume.reslice(poses[400]).image == 7).all()
+
+
+def test_a_sweep_that_leaves_most_voxels_empty_pays_for_its_pixels_and_not_for_them():
+    sweep = flat(7, straight(40, 0.8, pixel_mm=0.3), (200, 200))
+    volume = dare.reconstruct(sweep, "dare", "cpu")
+    assert volume.model.nbytes < 20 * sweep.frames.size  # There are 36 voxels to a pixel.
+    assert volume.model.estimate_bytes(volume.snapshot, volume.settings) == pytest.approx(volume.model.nbytes, 0.1)
+    assert (volume.reslice(sweep.image_to_world[20]).image == 7).all()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_either_kind_of_index_and_a_plane_taken_in_pieces_agree_with_the_plain_paper(device, sparse, monkeypatch):
+    monkeypatch.setattr(index, "is_sparse", lambda *_: sparse)
+    monkeypatch.setattr(index, "_BRICKS_PER_BATCH", 3)
+    monkeypatch.setattr(device_named(device), "scratch_bytes", 1000)
+    sweep = freehand(np.random.default_rng(0), 12, (90, 100), 0.1, 4, 0.1)
+    plane = moved(sweep.image_to_world[6], (50, 45), (-1, -2, 0), (3, 2, 5))
+    view = dare.reconstruct(sweep, "dare", device).reslice(plane, (131, 141))
+    assert assert_agrees(view, [sweep], plane).mean() > 0.2
 
 
 def test_voxels_that_cannot_fit_are_refused_with_the_extent():

@@ -12,8 +12,8 @@ import numpy as np
 import dare
 from dare.arrays import Floats
 from dare.evaluation.compare import METRICS, REGIONS, Comparison, Run
-from dare.kernels.threads import thread_count
 from dare.store.snapshot import Snapshot
+from dare.workers import thread_count
 
 Figures = dict[str, Any]
 """Plain values, as JSON holds them."""

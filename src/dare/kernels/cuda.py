@@ -41,6 +41,7 @@ def _read_words(block: int, thread: Lanes, address: Array, words: Array) -> None
 
 class Cuda(Device):
     xp = cupy
+    scratch_bytes = 1 << 29
 
     def check(self) -> None:
         """Raise unless a kernel transpiles, compiles, takes host and device arrays, and reads the right bytes."""

@@ -24,14 +24,19 @@ class Device:
 
     xp: Any = np
     """NumPy, or its twin on the device."""
+    scratch_bytes = 30 << 20
+    """The most for a temporary array. Past 32 MB, glibc takes fresh pages from the system each time, which is slow."""
 
     def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
         """Run a grid kernel. It may read host arrays, and write only to arrays of `xp`."""
         threads.run(for_cpu(function), blocks, arguments, most_threads=1 + blocks // _BLOCKS_PER_THREAD)
 
+    def require_stack(self, count: int, shape: Shape) -> None:
+        self.require(5 * count * shape[0] * shape[1], f"A stack of {count} previews", "Ask for fewer at once.")
+
     def blank_stack(self, count: int, shape: Shape) -> tuple[Array, Array]:
         """Room for images and their confidence."""
-        self.require(5 * count * shape[0] * shape[1], f"A stack of {count} previews", "Ask for fewer at once.")
+        self.require_stack(count, shape)
         return self.xp.empty((count, *shape), np.uint8), self.xp.empty((count, *shape), np.float32)
 
     def to_host(self, array: Array) -> Array:

@@ -222,6 +222,7 @@ total = primitive("total", lambda _: FLOAT, _total)
 to_float = primitive("to_float", floats, lambda call: call.argument(0, FLOAT), "(float)({0})")
 to_int = primitive("to_int", ints, lambda call: call.argument(0, INT), "(int)({0})")
 """Rounds towards zero."""
+count_bits = primitive("count_bits", ints, lambda call: call.maths("ctpop", INT), "__popc({0})")
 floor = primitive("floor", floats, lambda call: call.maths("floor", FLOAT), "floorf({0})")
 sqrt = primitive("sqrt", floats, lambda call: call.maths("sqrt", FLOAT), "sqrtf({0})")
 exp = primitive("exp", floats, lambda call: call.maths("exp", FLOAT), "expf({0})")

@@ -16,12 +16,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from dare.kernels.lanes import Call, primitive
-from dare.workers import Workers
-
-
-def thread_count() -> int:
-    """The cores this process may use, or NUMBA_NUM_THREADS."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+from dare.workers import Workers, thread_count
 
 
 @cache

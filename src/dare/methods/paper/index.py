@@ -16,6 +16,7 @@ from dare.kernels.compile import allocating_kernel, step
 from dare.kernels.device import Device
 from dare.kernels.grid import THREADS
 from dare.kernels.lanes import Lanes, any_lane, floor, larger, smaller, to_float, to_int, where
+from dare.methods.paper.directory import MAX_BRICKS, directory_bytes, entry_of, is_sparse, without_empty_voxels
 from dare.methods.paper.lattice import (
     BRICK,
     BRICK_VOXELS,
@@ -40,11 +41,13 @@ TOP, BOTTOM, LEFT, RIGHT, COLUMNS, WHOLE_FIELDS = range(12, 18)
 # axis, and the most that it differs within a voxel.
 U, V, DISTANCE, REAL_FIELDS = 0, 5, 10, 15
 SPREAD = 4
+BLOCKS_PER_BRICK = BRICK_VOXELS // THREADS
+_BRICKS_PER_BATCH = 512
 
 
 @dataclass(frozen=True)
 class Part:
-    """The index of frames `start` to `stop`. Voxel v of brick b has samples[starts[b * 4096 + v] : the next start]."""
+    """The index of frames `start` to `stop`. The voxel with entry e has samples[starts[e] : starts[e + 1]]."""
 
     start: int
     stop: int
@@ -52,12 +55,14 @@ class Part:
     """The occupied bricks, sorted. On the host."""
     bounds: Array
     """The lowest voxel of any brick, and one past the highest."""
+    sparse: int
+    ranks: Array
     starts: Array
     samples: Array
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + self.starts.nbytes + self.samples.nbytes
+        return self.keys.nbytes + self.ranks.nbytes + self.starts.nbytes + self.samples.nbytes
 
 
 class Footprints:
@@ -96,6 +101,8 @@ class Footprints:
 
         self.pixels = np.prod(self.whole[:, [BOTTOM, RIGHT]] - self.whole[:, [TOP, LEFT]] + 1.0, axis=1)
         self.voxels_crossed = self.pixels * np.abs(area).sum(axis=1)
+        self.samples = float(np.minimum(self.pixels, self.voxels_crossed).sum())
+        """About how many there will be, but for masks."""
         extents = np.sort(self.boxes[:, 1] - self.boxes[:, 0] + 1.0, axis=1)
         self.most_pairs = float(np.sum(extents[:, 1] * extents[:, 2] * np.minimum(extents[:, 0], 4)))
 
@@ -118,10 +125,10 @@ def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, devic
     firsts = xp.flatnonzero(xp.diff(keys, prepend=-1, append=-1)).astype(np.int32)
     keys = device.to_host(keys[firsts[:-1]])
     corners = (BRICK * brick_of(keys)).astype(np.int32)
-    voxels = len(keys) * BRICK_VOXELS
-    device.require(4 * voxels, what, ADVICE)
-    if voxels >= 2**31:
-        raise DareError(f"{what} would index over 2 billion voxels.\n{ADVICE}")
+    bricks = len(keys)
+    device.require(directory_bytes(bricks, footprints.samples), what, ADVICE)
+    if bricks >= MAX_BRICKS:
+        raise DareError(f"{what} would index over {MAX_BRICKS * BRICK_VOXELS:,} voxels.\n{ADVICE}")
 
     masks: list[Array] = []
     addresses = np.zeros((stop - start, 2), np.int64)
@@ -132,13 +139,26 @@ def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, devic
             addresses[first - start : end - start, 1] = device.address(masks[-1])
     tables = [xp.asarray(table) for table in (corners, firsts, frames, footprints.whole, footprints.real, addresses)]
 
-    starts = xp.zeros(voxels + 1, np.int32)
-    device.run(collect, voxels // THREADS, 0, *tables, starts, starts)
+    ranks, sparse = xp.zeros(1, np.int32), int(is_sparse(bricks, footprints.samples))
+
+    def counted(first: int, count: int) -> Array:
+        """A 0, and how many samples each voxel of these bricks has."""
+        counts: Array = xp.zeros(count * BRICK_VOXELS + 1, np.int32)
+        device.run(collect, count * BLOCKS_PER_BRICK, 0, first, *tables, 0, ranks, counts, counts)
+        return counts
+
+    if sparse:
+        firsts_of_batches = range(0, bricks, _BRICKS_PER_BATCH)
+        batches = (counted(first, min(_BRICKS_PER_BATCH, bricks - first))[1:] for first in firsts_of_batches)
+        ranks, starts = without_empty_voxels(batches, bricks, device)
+    else:
+        starts = counted(0, bricks)
     xp.cumsum(starts, dtype=np.int32, out=starts)
     device.require(4 * int(starts[-1]), what, ADVICE)
     samples = xp.empty(int(starts[-1]), np.int32)
-    device.run(collect, voxels // THREADS, 1, *tables, starts, samples)
-    return Part(start, stop, keys, np.array([corners.min(axis=0), corners.max(axis=0) + BRICK]), starts, samples)
+    device.run(collect, bricks * BLOCKS_PER_BRICK, 1, 0, *tables, sparse, ranks, starts, samples)
+    bounds = np.array([corners.min(axis=0), corners.max(axis=0) + BRICK])
+    return Part(start, stop, keys, bounds, sparse, ranks, starts, samples)
 
 
 @step
@@ -189,27 +209,33 @@ def collect(
     block: int,
     thread: Lanes,
     filling: int,
+    first_brick: int,
     corners: Array,
     firsts: Array,
     frames: Array,
     whole: Array,
     real: Array,
     addresses: Array,
+    sparse: int,
+    ranks: Array,
     starts: Array,
     samples: Array,
 ) -> None:
     """A grid kernel with a thread for each voxel. It counts the voxel's samples, or with `filling` writes them."""
-    brick, voxel = block // (BRICK_VOXELS // THREADS), thread + block * THREADS
+    brick, voxel = first_brick + block // BLOCKS_PER_BRICK, thread + block % BLOCKS_PER_BRICK * THREADS
+    entry, occupied = entry_of(sparse, ranks, brick - first_brick, voxel, voxel >= 0)
+    if not any_lane(occupied):
+        return
     x = coordinate_in_brick(voxel, 0) + item(corners, 3 * brick)
     y = coordinate_in_brick(voxel, 1) + item(corners, 3 * brick + 1)
     z = coordinate_in_brick(voxel, 2) + item(corners, 3 * brick + 2)
-    cursor = gather(starts, voxel, filling != 0)
+    cursor = gather(starts, entry, occupied & (filling != 0))
     for pair in range(item(firsts, brick), item(firsts, brick + 1)):
         frame = item(frames, pair)
         ints, at = frame * WHOLE_FIELDS, frame * REAL_FIELDS
         dx, dy = to_float(x - item(whole, ints + HOME)), to_float(y - item(whole, ints + HOME + 1))
         dz = to_float(z - item(whole, ints + HOME + 2))
-        crossed = abs(_measured(real, at + DISTANCE, dx, dy, dz)) <= item(real, at + DISTANCE + SPREAD)
+        crossed = occupied & (abs(_measured(real, at + DISTANCE, dx, dy, dz)) <= item(real, at + DISTANCE + SPREAD))
         if not any_lane(crossed):
             continue
         # Only the few pixels under the voxel can lie in it.
@@ -242,4 +268,4 @@ def collect(
                     scatter(samples, cursor, merged | (frame << 16), done)
                 cursor, merged = where(done, cursor + 1, cursor), where(done, 0, merged)
     if filling == 0:
-        store_run(starts, voxel + 1, cursor)
+        store_run(starts, entry + 1, cursor)

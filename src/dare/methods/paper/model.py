@@ -1,7 +1,7 @@
 """Method `dare`: its settings, equations 1 and 2, and an index that can grow."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -13,8 +13,9 @@ from dare.errors import DareError
 from dare.geometry import Plane, image_axes
 from dare.kernels.device import device_named
 from dare.methods.base import Model, Settings
+from dare.methods.paper.directory import directory_bytes
 from dare.methods.paper.index import Footprints, Part, build_part
-from dare.methods.paper.lattice import BRICK, BRICK_VOXELS, MAX_FRAMES
+from dare.methods.paper.lattice import BRICK, MAX_FRAMES
 from dare.methods.paper.slab import Slab
 from dare.store.frames import FrameStore
 from dare.store.pages import Pages
@@ -23,6 +24,7 @@ from dare.view import View
 
 MAX_RADIUS_VOXELS = 32
 _MAX_PART_PIXELS = 2**31 - 1
+_LEAST_HALVED_PX = 64
 _LEAST_WEIGHT = 1e-18
 """Relative to the best frame's. It keeps a pixel with any sample covered in float32."""
 
@@ -95,10 +97,9 @@ class PaperModel(Model[PaperSettings]):
         if len(snapshot) == 0:
             return 0
         footprints = Footprints(snapshot, 0, len(snapshot), settings.voxel_mm)
-        samples = np.minimum(footprints.pixels, footprints.voxels_crossed).sum()
         listable = footprints.most_pairs < 2e7
         bricks = len(np.unique(footprints.pairs()[0])) if listable else footprints.voxels_crossed.sum() / BRICK**3
-        return int(4 * (samples + BRICK_VOXELS * bricks))
+        return int(4 * footprints.samples + directory_bytes(bricks, footprints.samples))
 
     @property
     def nbytes(self) -> int:
@@ -117,12 +118,29 @@ class PaperModel(Model[PaperSettings]):
     def _render(self, plane: Plane, settings: PaperSettings) -> tuple[Array, Array]:
         exponents = self._exponents(plane.image_to_world, settings)
         best = exponents.max(initial=-math.inf)
-        slab = Slab(plane, settings.voxel_mm, settings.radius, self._bounds)
-        if best == -math.inf or slab.is_empty:
-            return self._device.xp.zeros(plane.shape, np.uint8), self._device.xp.zeros(plane.shape, np.float32)
+        if best == -math.inf:
+            return self._blank(plane)
         weights = (np.exp(exponents - best) + _LEAST_WEIGHT * (exponents > -math.inf)).astype(np.float32)
         decay = settings.k_distance * settings.voxel_mm / settings.radius_mm if settings.radius else 0.0
-        return slab.render(self._device, self._parts, weights, decay, math.exp(best))
+        return self._in_pieces(plane, settings, weights, decay, math.exp(best))
+
+    def _in_pieces(
+        self, plane: Plane, settings: PaperSettings, weights: Array, decay: float, scale: float
+    ) -> tuple[Array, Array]:
+        """Halve a plane until its slab is small, so that the memory it needs does not grow with the field of view."""
+        slab, device = Slab(plane, settings.voxel_mm, settings.radius, self._bounds), self._device
+        if slab.is_empty:
+            return self._blank(plane)
+        if 4 * slab.cells <= device.scratch_bytes or max(plane.shape) <= _LEAST_HALVED_PX:
+            return slab.render(device, self._parts, weights, decay, scale)
+        axis = int(plane.shape[1] > plane.shape[0])
+        images, confidences = zip(
+            *(self._in_pieces(half, settings, weights, decay, scale) for half in _halves(plane, axis)), strict=True
+        )
+        return device.xp.concatenate(images, axis), device.xp.concatenate(confidences, axis)
+
+    def _blank(self, plane: Plane) -> tuple[Array, Array]:
+        return self._device.xp.zeros(plane.shape, np.uint8), self._device.xp.zeros(plane.shape, np.float32)
 
     def _exponents(self, image_to_world: Floats, settings: PaperSettings) -> Array:
         """The logarithm of each frame's weight, or minus infinity where a gate shuts it out."""
@@ -135,6 +153,14 @@ class PaperModel(Model[PaperSettings]):
         )
         exponents = settings.k_normal * (d_normal - 1) + settings.k_inplane * (d_inplane - 1)  # Equation 2.
         return np.where((d_normal >= least_normal) & (d_inplane >= least_inplane), exponents, -math.inf)
+
+
+def _halves(plane: Plane, axis: int) -> Iterator[Plane]:
+    length = plane.shape[axis]
+    for start, stop in ((0, length // 2), (length // 2, length)):
+        pose = plane.image_to_world.copy()
+        pose[:, 3] += start * pose[:, 1 - axis]
+        yield Plane(pose, (plane.shape[0], stop - start) if axis else (stop - start, plane.shape[1]))
 
 
 def _quaternions(image_to_world: Floats) -> Floats:

@@ -16,6 +16,7 @@ from dare.kernels.access import gather, item, load_run, load_same, prefetch_four
 from dare.kernels.compile import step
 from dare.kernels.device import Device
 from dare.kernels.lanes import Lanes, any_lane, exp, floor, larger, on_cpu, smaller, sqrt, to_float, to_int, where
+from dare.methods.paper.directory import entry_of
 from dare.methods.paper.index import Part
 from dare.methods.paper.lattice import (
     BRICK,
@@ -67,6 +68,7 @@ class Slab:
         self._middle = middle - self._origin[2]
         self._half = (radius + 0.5) * (1 + abs(slopes[0]) + abs(slopes[1])) + 0.02
         self._layers = 2 * int(self._half + 1) + 1
+        self.cells = 2 * self._layers * self._size[0] * self._size[1]
         self._coordinates = coordinates[[a, b, c]]
         self._coordinates[:, 0] -= self._origin
         reach = self._half + abs(slopes[0]) * self._size[0] + abs(slopes[1]) * self._size[1] + BRICK
@@ -76,9 +78,8 @@ class Slab:
         self, device: Device, parts: Sequence[Part], weights: Array, decay: float, scale: float
     ) -> tuple[Array, Array]:
         """`weights` has each frame's weight divided by `scale`. A voxel's weight also falls by exp(-decay distance)."""
-        xp, (size_a, size_b), (rows, columns) = device.xp, self._size, self._shape
+        xp, cells, (size_a, size_b), (rows, columns) = device.xp, self.cells, self._size, self._shape
         what, advice = "A plane this large, at this voxel_mm and radius_mm,", "Check that its pose is in mm."
-        cells = 2 * self._layers * size_a * size_b
         device.require(8 * cells if cells < 2**31 else math.inf, what, advice)
         shear_a = np.rint(self._middle + self._slopes[0] * np.arange(size_a)).astype(np.int32) - self._layers // 2
         shear_b = np.rint(self._slopes[1] * np.arange(size_b)).astype(np.int32)
@@ -96,8 +97,9 @@ class Slab:
             found = np.minimum(np.searchsorted(part.keys, keys), len(part.keys) - 1)
             slots = np.where(part.keys[found] == keys, found, -1).astype(np.int32)
             stages = int(number > 0), int(number == len(parts) - 1 and decay == 0)
-            index = (lowest, slots, keys.shape[1], part.starts, part.samples, weights[part.start : part.stop])
-            device.run(sum_voxels, len(columns_used), columns_used, *stages, whole, real, *index, sums)
+            index = (lowest, slots, keys.shape[1], part.sparse, part.ranks, part.starts, part.samples)
+            own = weights[part.start : part.stop]
+            device.run(sum_voxels, len(columns_used), columns_used, *stages, whole, real, *index, own, sums)
         image, confidence = xp.empty(self._shape, np.uint8), xp.empty(self._shape, np.float32)
         tiles = -(-rows // BRICK) * -(-columns // BRICK)
         if decay == 0:
@@ -150,6 +152,8 @@ def sum_voxels(
     lowest: Array,
     slots: Array,
     depth: int,
+    sparse: int,
+    ranks: Array,
     starts: Array,
     samples: Array,
     weights: Array,
@@ -163,12 +167,12 @@ def sum_voxels(
     middle = to_float(a) * item(real, SLOPE_A) + to_float(b) * item(real, SLOPE_B) + item(real, MIDDLE)
     in_brick = place_in_brick(a, item(whole, AXIS_A)) | place_in_brick(b, item(whole, AXIS_B))
     if on_cpu():  # noqa: SIM102
-        if any_lane((b & 3) == 0):
+        if sparse == 0 and any_lane((b & 3) == 0):
             # Four rows share their cache lines. Ask for them all at once, ahead of loops that would wait for each.
             for layer in range(layers):
                 slot = gather(slots, ((base + layer) >> 4) + (block * depth - item(lowest, block)), True)
-                voxel = slot * BRICK_VOXELS + (in_brick | place_in_brick(base + layer, item(whole, AXIS_C)))
-                prefetch_fours(samples, gather(starts, voxel, slot >= 0))
+                place = in_brick | place_in_brick(base + layer, item(whole, AXIS_C))
+                prefetch_fours(samples, gather(starts, slot * BRICK_VOXELS + place, slot >= 0))
     for layer in range(layers):
         c, cell = base + layer, b * size_a + a + 2 * layer * area
         grey, weight = middle * 0.0, middle * 0.0
@@ -177,9 +181,9 @@ def sum_voxels(
         wanted = abs(to_float(c) - middle) <= item(real, HALF_THICKNESS)
         if any_lane(wanted):
             slot = gather(slots, (c >> 4) + (block * depth - item(lowest, block)), wanted)
-            wanted = wanted & (slot >= 0)
-            voxel = slot * BRICK_VOXELS + (in_brick | place_in_brick(c, item(whole, AXIS_C)))
-            cursor, stop = gather(starts, voxel, wanted), gather(starts, voxel + 1, wanted)
+            place = in_brick | place_in_brick(c, item(whole, AXIS_C))
+            entry, wanted = entry_of(sparse, ranks, slot, place, wanted & (slot >= 0))
+            cursor, stop = gather(starts, entry, wanted), gather(starts, entry + 1, wanted)
             while any_lane(cursor < stop):
                 sample = gather(samples, cursor, cursor < stop)
                 frame_weight = gather(weights, sample >> 16, cursor < stop)

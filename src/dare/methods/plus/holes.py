@@ -6,10 +6,11 @@ from dare.arrays import Array
 from dare.kernels.access import load_run, store_run
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, floor, lane_numbers, larger, smaller, to_float, to_int, where
-from dare.kernels.threads import claim, jobs, run, thread_count
+from dare.kernels.threads import claim, jobs, run
 from dare.methods.plus.paste import FILLED, PASTED, TILE
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling
+from dare.workers import thread_count
 
 _DIRECTIONS = np.array(
     [
