@@ -142,6 +142,15 @@ def test_the_edge_of_a_pass_leaves_no_seam_on_another():
     assert abs(np.diff(row)).max() <= 12
 
 
+@pytest.mark.parametrize("dropped", [0, 1, 2])
+def test_a_dropped_pass_does_not_age_the_others(dropped):
+    passes = [flat(grey, straight()) for grey in (40, 120, 200)]
+    volume = dare.reconstruct(passes, k_newer=0.2)
+    volume.drop_pass(dropped)
+    never_had = dare.reconstruct(passes[:dropped] + passes[dropped + 1 :], k_newer=0.2)
+    np.testing.assert_array_equal(*(each.reslice(pose((0, 0, 5.2))).image for each in (volume, never_had)))
+
+
 def test_newer_frames_can_outweigh_older_ones_from_a_better_direction():
     turned = np.array([pose((6, 5, 0.5 * i), (0, 0, 15), about_px=(32, 24)) for i in range(20)])
     volume = dare.reconstruct([flat(50, straight()), flat(200, turned)])

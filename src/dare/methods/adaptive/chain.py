@@ -31,6 +31,9 @@ END_REACH_MM = 0.25
 # have the same shape, mask and probe.
 TOP, BOTTOM, LEFT, RIGHT, ROWS, COLUMNS, FACE_U, FACE_V, APEX_U, APEX_V, CURVED, BEAM_SIGN, PASS, LOOK = range(14)
 
+# What changes for a segment as the exam grows: the ARC of its pass's last frame, and how many passes are newer.
+PASS_LENGTH, PASSES_AGO = range(2)
+
 # A frame's row. TO_U, TO_V and NORMAL measure an offset from its first pixel; PREVIOUS_GAP is the widest distance
 # to that neighbour, TRAVEL how far the face has moved since it, and ARC how far the picture has since the pass began.
 TO_U, TO_V, NORMAL, ORIGIN = 0, 3, 6, 9
@@ -67,12 +70,14 @@ class Chain:
         self.rows: Array = self._rows.extend(np.zeros((len(snapshot) - known, FIELDS)))
         self.sieve = self._sieve.extend(np.zeros((len(snapshot) - known, SIEVE_FIELDS)))
         _link(snapshot.image_to_world, snapshot.segment_of, self.layouts, self.rows, self.sieve, known)
-        self.pass_lengths: Array = np.zeros(len(self.layouts))
-        """For each segment, the ARC of its pass's last frame."""
+        self.passes: Array = np.zeros((len(self.layouts), PASSES_AGO + 1))
         if len(snapshot):
             last_segments = np.searchsorted(self.layouts[:, PASS], self.layouts[:, PASS], side="right") - 1
             last_frames = np.searchsorted(snapshot.segment_of, last_segments.astype(np.int32), side="right") - 1
-            self.pass_lengths = self.rows[last_frames, ARC]
+            self.passes[:, PASS_LENGTH] = self.rows[last_frames, ARC]
+            # Dropped passes keep their segments and their numbers until the exam is saved, and must not count.
+            kept = np.unique(self.layouts[np.diff(last_frames, prepend=-1) > 0, PASS])
+            self.passes[:, PASSES_AGO] = len(kept) - 1 - np.searchsorted(kept, self.layouts[:, PASS])
 
 
 @step

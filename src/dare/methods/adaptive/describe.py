@@ -28,7 +28,7 @@ class Tables(NamedTuple):
     layouts: Array
     rows: Array
     sieve: Array
-    pass_lengths: Array
+    passes: Array
     retirements: Array
     tissue: Array
 
@@ -107,7 +107,7 @@ def _reach(
 def _inside_pass(tables: Tables, index: int) -> float:
     """Fades towards the ends of a pass, so that they leave no seam on another pass."""
     arc_mm = tables.rows[index, chain.ARC]
-    inside: float = min(arc_mm, tables.pass_lengths[tables.segment_of[index]] - arc_mm) / field.FEATHER_MM
+    inside: float = min(arc_mm, tables.passes[tables.segment_of[index], chain.PASS_LENGTH] - arc_mm) / field.FEATHER_MM
     return min(1.0, LEAST_SHARE + max(inside, 0.0) ** 2)
 
 
@@ -223,7 +223,7 @@ def describe(entry: Array, plane: Pose, index: int, request: Request, tables: Ta
     cost = _direction(entry, plane, face, row, layout, request)
     cost += COST_PER_OFFSET_MM * vec.length((dot(offset_u, face) * pixel_u, dot(offset_v, face) * pixel_v, 1.0))
     age = (count - 1 - index) / max(count, 200)
-    passes_ago = tables.layouts[tables.segment_of[count - 1], chain.PASS] - layout[chain.PASS]
+    passes_ago = tables.passes[tables.segment_of[index], chain.PASSES_AGO]
     cost += COST_OF_AGE * age + request.k_newer * (age + passes_ago) - OWN_POSE_GAIN * (thinning * closeness) ** 2
     entry[field.COST] = cost
     return float(cost)

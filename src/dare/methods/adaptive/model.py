@@ -64,7 +64,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
             retirements(snapshot, self._chain, earlier._tables.retirements if earlier else None),
         )
         self._tables: Tables = Tables(
-            snapshot.segment_of, links.layouts, links.rows, links.sieve, links.pass_lengths, retired, self.tissue.table
+            snapshot.segment_of, links.layouts, links.rows, links.sieve, links.passes, retired, self.tissue.table
         )
         self._has_give = bool(self.tissue.table.any())
         self._device = device_named(device)
