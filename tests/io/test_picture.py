@@ -86,6 +86,13 @@ def test_the_user_can_turn_the_mask_off_or_give_one(tmp_path):
         read(fan()[1:])
 
 
+def test_a_rectangular_mask_leaves_a_curved_probe_curved(tmp_path):
+    np.save(tmp_path / "a.npy", screen(fan(), count=files.COUNT).frames)
+    sweep = dare.read_sweep(tmp_path / "a.npy", poses=files.TRUTH, mask="150,100,100,80")
+    np.testing.assert_array_equal(sweep.mask, rectangle(100, 180, 150, 250))
+    np.testing.assert_allclose(sweep.probe.apex_px, (200, -10), atol=3)
+
+
 def test_with_the_probe_in_the_air_everything_but_the_writing_is_picture():
     shown = screen(rectangle(), dark=rectangle(), count=8)
     mask = find_picture(shown.frames).mask

@@ -25,8 +25,11 @@ def choose_picture(frames: Frames, footage: Footage, config: PlusConfig | None, 
         return Picture.of(np.ones(shape, bool), "whole image", footage.probe)
     if word not in ("auto", "config") and choice is not True:
         mask = _given_mask(choice, shape)
-        fan = fit_fan(mask)
-        return Picture.of(mask, "given fan" if fan else "given mask", fan.probe() if fan else None)
+        if fan := fit_fan(mask):
+            return Picture.of(mask, "given fan", fan.probe())
+        # A rectangle that cuts off a name does not make a curved probe linear.
+        probe = choose_picture(frames, footage, config, "auto").probe
+        return Picture.of(mask, "given mask", probe if probe.apex_px or probe.upward else None)
     if word == "config" and config is None:
         raise DareError("--mask config takes the clip rectangle and fan of a PLUS config.\nPass one with --config.")
 
