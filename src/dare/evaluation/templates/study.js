@@ -9,17 +9,10 @@ const QUESTIONS = {
 const SETTLE_MS = 250;
 
 // Answers outlive a reload, but not the tab: the next reader at this computer must not see them.
-let sheet = JSON.parse(remember((storage) => storage.getItem(study.id)) ?? "null");
+// They are kept in its history, because Chromium loses a local file's sessionStorage on about one reload in ten.
+let sheet = history.state?.study === study.id ? history.state : null;
 let position = sheet?.answers.length ?? 0;
 let answeredAt = -Infinity;
-
-function remember(action) {
-  try {
-    return action(sessionStorage);
-  } catch {
-    return null;
-  }
-}
 
 function cases() {
   return QUESTIONS[sheet.role].flatMap((question, part) =>
@@ -28,7 +21,7 @@ function cases() {
 }
 
 function show() {
-  remember((storage) => storage.setItem(study.id, JSON.stringify(sheet)));
+  history.replaceState(sheet, "");
   const all = sheet && position >= 0 ? cases() : [];
   const screen = !all.length ? "welcome" : position < all.length ? "case" : "finish";
   for (const id of ["welcome", "case", "finish"]) byId(id).hidden = id !== screen;
