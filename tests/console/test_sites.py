@@ -101,7 +101,7 @@ def test_the_preview_leads_and_the_live_image_follows_and_joins_the_volume(user,
         expect(age).to_have_text(re.compile(r"^0\.\d s old"))
         user.set_slider("#delay", 2)
         expect(user.page.locator("#delay-text")).to_have_text("2.00 s")
-        user.tap("KeyW", 40)
+        user.set_slider("[name=sweep]", 20)  # In one move, so that the site draws no pose on the way.
         pose = user.pose()
         expect(user.page.locator("#exam-size")).to_have_text("31 frames in 2 passes")
         expect(age).to_have_text(re.compile(r"^2\.\d s old"))

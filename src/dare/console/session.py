@@ -26,6 +26,8 @@ from dare.store.snapshot import Snapshot
 _NEWS_EVERY_S = 1 / 120
 _STATUS_EVERY_S = 0.25
 """A source that loses its connection falls silent, so its status is also asked for."""
+_COVERAGE_REST_RATIO = 4
+"""Each map reads every frame's pose. On a large exam that grows, maps must not take a core from previews."""
 
 
 class Session:
@@ -98,9 +100,11 @@ class Session:
             depth_mm = await self._depths_mm.get()
             patient = self._hub.patient_to_world()
             assert patient is not None
+            started = time.monotonic()
             found = await asyncio.to_thread(coverage_at, self._hub.exam.snapshot, patient, depth_mm)
             header = {"shape": found.cells.shape, "corner_mm": found.corner_mm, "cell_mm": found.cell_mm}
             await self._send(pack({"type": "coverage", "depth_mm": depth_mm, **header}, found.cells))
+            await asyncio.sleep(_COVERAGE_REST_RATIO * (time.monotonic() - started))
 
     async def _push_news(self) -> None:
         hub = self._hub
