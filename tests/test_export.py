@@ -109,5 +109,6 @@ def test_an_existing_file_is_kept(cli, exam, tmp_path):
 def test_a_recording_is_not_replaced_by_its_own_volume(cli, tmp_path):
     write_sweep(scan := tmp_path / "scan.mha", oblique_sweep(50)[0])
     before = scan.read_bytes()
+    assert "is an input" in cli("convert", scan, "-o", scan, "--overwrite").err
     assert "is an input" in cli("export", scan, "-o", tmp_path / "." / "scan.mha", "--overwrite").err
     assert scan.read_bytes() == before

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -25,12 +27,39 @@ def with_pose(matrix):
         ((FRAMES, with_pose(POSES[1][:, [0, 0, 2, 3]])), "Pose 1 is singular"),
         ((FRAMES, POSES, [0, 1]), "one finite time"),
         ((FRAMES, POSES, None, np.ones((5, 4))), "mask has the shape"),
+        ((FRAMES, POSES, None, [[1, 1], [1]]), "mask must be an array of numbers"),
         ((FRAMES, POSES, None, np.zeros((4, 5))), "hides every pixel"),
     ],
 )
 def test_a_bad_sweep_is_refused_with_its_cause(arguments, cause):
     with pytest.raises(dare.DareError, match=cause):
         dare.Sweep(*arguments)
+
+
+def test_frames_are_selected_by_index_slice_or_flag_and_others_are_refused():
+    sweep = dare.Sweep(FRAMES, POSES)
+    for keep in ([2, 0], slice(0, None, 2), [True, False, True]):
+        np.testing.assert_array_equal(sweep.select(keep).image_to_world, POSES[[0, 2]])
+    for keep in ([], [3], [0.5], [True]):
+        with pytest.raises(dare.DareError, match="Cannot select"):
+            sweep.select(keep)
+
+
+def test_a_path_serves_as_a_name(tmp_path):
+    dare.reconstruct(dare.Sweep(FRAMES, POSES, name=Path("scan.mha"))).save(tmp_path / "a.dare")
+    assert dare.load(tmp_path / "a.dare").snapshot.segment(0).name == "scan.mha"
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        (lambda: dare.Sweep(FRAMES, POSES, probe="linear"), "must be a dare.Probe"),
+        (lambda: dare.reconstruct(FRAMES, POSES), r"dare.Sweep\(frames, image_to_world\)"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(slip, cause):
+    with pytest.raises(dare.DareError, match=cause):
+        slip()
 
 
 @pytest.mark.parametrize("method", ["adaptive", "dare", "plus", "tensor"])

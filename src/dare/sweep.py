@@ -86,8 +86,10 @@ class Sweep:
             raise DareError(f"There are {count} frames and {len(self.image_to_world)} poses. Each frame needs one.")
         self.timestamps_s = None if timestamps_s is None else _checked_times(timestamps_s, count)
         self.mask = None if mask is None else _checked_mask(mask, self.shape)
+        if not isinstance(probe, Probe | None):
+            raise DareError(f"probe must be a dare.Probe, or None for a linear one, not {probe!r}.")
         self.probe = probe or Probe.linear(self.shape, self.mask)
-        self.name = name
+        self.name = str(name)
 
     def __len__(self) -> int:
         return len(self.image_to_world)
@@ -120,10 +122,13 @@ class Sweep:
         if start != len(self):
             raise DareError(f"{self!r} ends after {start} frames: the recording is truncated.")
 
-    def select(self, keep: ArrayLike) -> "Sweep":
-        """The same pass with only some frames, named by index or by one flag each. Their order is kept."""
+    def select(self, keep: ArrayLike | slice) -> "Sweep":
+        """The same pass with only some frames, named by index, by a slice or by one flag each. Their order is kept."""
         kept = np.zeros(len(self), bool)
-        kept[np.asarray(keep)] = True
+        try:
+            kept[keep if isinstance(keep, slice) else np.asarray(keep)] = True
+        except (IndexError, TypeError, ValueError) as error:
+            raise DareError(f"Cannot select those of {len(self)} frames: {error}.") from error
 
         def chunks() -> Iterator[Pixels]:
             return (chunk[kept[start : start + len(chunk)]] for start, chunk in self.chunks())
@@ -153,7 +158,7 @@ def _checked_times(timestamps_s: ArrayLike, count: int) -> Floats:
 
 
 def _checked_mask(mask: ArrayLike, shape: Shape) -> Mask:
-    flags = np.array(mask, dtype=bool, order="C")
+    flags = np.ascontiguousarray(as_floats(mask, "The mask") != 0)
     if flags.shape != shape:
         raise DareError(f"The mask has the shape {flags.shape}, and the frames {shape}. They must agree.")
     if not flags.any():

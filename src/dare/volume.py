@@ -128,8 +128,10 @@ def reconstruct(
     **options: Any,
 ) -> Volume:
     """Build a volume from one sweep or several, each a pass. `options` are the method's settings."""
+    if isinstance(sweeps, str | np.ndarray) or not isinstance(sweeps, Iterable):
+        sweeps = [_checked_sweep(sweeps)]
     volume = Volume(Exam(memory_mb), method, device, **options)
-    for sweep in sweeps if isinstance(sweeps, Iterable) and not isinstance(sweeps, str) else [sweeps]:
+    for sweep in sweeps:
         volume.exam.append(_checked_sweep(sweep))
     volume.refresh()
     return volume
@@ -144,5 +146,8 @@ def load(
 
 def _checked_sweep(sweep: object) -> Sweep:
     if not isinstance(sweep, Sweep):
-        raise DareError(f"Expected a Sweep, not {type(sweep).__name__}. Use dare.read_sweep or dare.Sweep to make one.")
+        raise DareError(
+            f"Expected a Sweep, not {type(sweep).__name__}.\n"
+            "Make one with dare.read_sweep(path) or dare.Sweep(frames, image_to_world)."
+        )
     return sweep

@@ -108,6 +108,8 @@ def test_exams_merge_and_drop_passes_and_keep_their_settings(folder, cli):
         ("reconstruct scan -o new.dare --memory-mb 300 --method plus --set voxel_mm=0.02", "within --memory-mb"),
         ("reconstruct exam.dare -o new.dare --mask 1,1,9,9", "--mask says how to read a recording"),
         ("export exam.dare -o new.nrrd --time-offset-s 0.1", "--time-offset-s says how"),
+        ("convert exam.dare -o new.igs.mha --mask 1,1,9,9", "--mask says how"),
+        ("view exam.dare --no-browser --mask 1,1,9,9", "--mask says how"),
         ("evaluate exam.dare -o report --pixel-mm 0.1", "--pixel-mm says how"),
         ("evaluate exam.dare -o report --hold-out list.txt", "Cannot read list.txt"),
         ("evaluate scan -o scan --overwrite", "is an input"),

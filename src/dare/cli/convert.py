@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
+from dare.cli.building import refuse_unread
 from dare.cli.inputs import Reading, open_sweep, reads_sweeps
 from dare.cli.options import Overwrite
 from dare.cli.terminal import progress_bars
 from dare.errors import DareError
-from dare.output import refuse_existing
+from dare.output import refuse_existing, refuse_input
 
 
 @reads_sweeps
@@ -26,6 +27,8 @@ def command(
     from dare.store.exam import Exam, is_exam
 
     check_sequence_name(output)
+    refuse_input(output, [source, *reading.get("poses", [])])
+    refuse_unread([source], reading)
     with progress_bars():
         if is_exam(source):
             sweeps = Exam.open(source).snapshot.sweeps()

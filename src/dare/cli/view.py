@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dare.cli.building import refuse_unread
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
 from dare.cli.live_options import receiving_options
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
@@ -88,6 +89,7 @@ def _open(
         exam, title = open_exam(inputs, reading, memory_mb), f"{title or 'Live scan'} (not being saved)"
         typer.echo("Live frames will not be saved. To keep them, name an exam: dare view EXAM.dare --live", err=True)
     elif inputs:
+        refuse_unread(inputs, reading)
         return open_exam(inputs, reading, memory_mb), title, None
     else:
         from dare.console.simulated import SimulatedSite, phantom_exam
