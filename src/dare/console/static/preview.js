@@ -3,11 +3,12 @@
 import { whyBlank } from "./blank.js";
 import { $, Signal } from "./dom.js";
 import { toRows } from "./geometry.js";
-import { Pacer } from "./pacer.js";
 import { Screen } from "./screen.js";
 
 const BLANK_ABOVE = 0.98;
 const QUIET_MS = 40;
+/** Several requests to a frame leave it a fresh image when one is late. More than this would only take CPU time. */
+const LEAST_GAP_MS = 4;
 
 export class Preview {
   /** Emits the server's answer once it is on the canvas. */
@@ -24,7 +25,8 @@ export class Preview {
   #outdated = false;
   #serial = 0;
   #refreshTimer;
-  #pacer = new Pacer(() => this.#send());
+  #sendTimer;
+  #sentAt = -Infinity;
 
   constructor({ link, exam, probe, shading, methods }) {
     this.#link = link;
@@ -53,7 +55,11 @@ export class Preview {
       this.screens.forEach((screen) => screen.clear());
       return this.#explain();
     }
-    if (!this.#asked) this.#pacer.request();
+    if (this.#asked) return;
+    clearTimeout(this.#sendTimer);
+    const waitMs = this.#sentAt + LEAST_GAP_MS - performance.now();
+    if (waitMs >= 1) this.#sendTimer = setTimeout(() => this.#send(), waitMs);
+    else this.#send();
   }
 
   #send() {
@@ -61,6 +67,7 @@ export class Preview {
     if (!plane) return;
     clearTimeout(this.#refreshTimer);
     this.#refreshTimer = null;
+    this.#sentAt = performance.now();
     const request = { type: "view", id: ++this.#serial, segment: plane.segment.index, panes: this.#methods.panes };
     if (this.#link.send({ ...request, image_to_world: toRows(plane.imageToWorld) })) {
       this.#asked = plane;
@@ -71,7 +78,6 @@ export class Preview {
   #show(answer, payload) {
     if (answer.id !== this.#serial) return;
     const plane = this.#asked;
-    this.#pacer.answered();
     this.#asked = null;
     if (this.#outdated) this.#ask();
     if (!plane || !this.#probe.plane) return;
