@@ -14,17 +14,20 @@ import numpy as np
 from benchmarks import workload
 from benchmarks.chromium import chromium_at
 from benchmarks.table import Row
+from dare.live.replay import Replay
 
 MOUSE_HZ = 125
 TRIALS = (
-    (1920, 1080, None, "shift"),
-    (1366, 768, 0, "shift"),
-    (1366, 768, 0.5, "shift"),
-    (1366, 768, 2, "shift"),
-    (1920, 1080, 1, "shift"),
-    (1920, 1080, 0.2, "tilt"),
+    (1920, 1080, None, "shift", False),
+    (1366, 768, 0, "shift", False),
+    (1366, 768, 0.5, "shift", False),
+    (1366, 768, 2, "shift", False),
+    (1920, 1080, 1, "shift", False),
+    (1920, 1080, 0.2, "tilt", False),
+    (1920, 1080, 0.3, "shift", True),
 )
-"""The window's width and height, the round trip to the simulated site if there is one, and what a drag does."""
+"""The window's width and height, the round trip to the site if there is one, what a drag does, and whether the site is
+a replayed scanner, whose frames come over OpenIGTLink."""
 TOOLS = {"shift": "slide and sweep", "tilt": "rock and fan"}
 
 WATCH = """(async () => {
@@ -53,12 +56,13 @@ READ_PIXELS = """document.querySelector("#panes .pixels").getContext("2d").getIm
   .filter((_, index) => index % 4 === 0).join()"""
 
 
-def serve(pipe, frames, delay_s):
+def serve(pipe, frames, delay_s, scanner_at):
     """Sends its address, then answers each pose with the right image, until it is sent None."""
     import gc
 
     from dare import Volume
     from dare.console.hub import Hub
+    from dare.console.remote import PlusSite
     from dare.console.server import Console
     from dare.console.simulated import SimulatedSite
     from dare.simulation import Scanner, Transducer
@@ -76,6 +80,8 @@ def serve(pipe, frames, delay_s):
     scanner = Scanner(transducer=Transducer(width_mm=40, depth_mm=40, pixel_mm=workload.PIXEL_MM))
     scanner.frame(exam.snapshot.image_to_world[0])
     site = None if delay_s is None else SimulatedSite(exam, scanner, delay_s)
+    if scanner_at:
+        site = PlusSite(scanner_at, exam, mask=None)
     with Console() as console, Hub(exam, "standard workload", device="cpu", site=site) as hub:
         hub.keep_up("adaptive").settled.wait()
         gc.freeze()
@@ -121,10 +127,13 @@ def check_image(page, pipe):
     assert (right > 0).mean() > 0.5 and (shown == right)[right > 0].all(), "the page shows the wrong image"
 
 
-def measure(frames, seconds, width, height, delay_s, tool="shift"):
+def measure(frames, seconds, width, height, delay_s, tool="shift", replayed=False):
+    replay = Replay(workload.standard_sweep(frames // 2), 0, delay_s=delay_s, loop=True) if replayed else None
     context = multiprocessing.get_context("spawn")
     pipe, servers_end = context.Pipe()
-    server = context.Process(target=serve, args=(servers_end, frames, delay_s), daemon=True)
+    server = context.Process(
+        target=serve, args=(servers_end, frames, delay_s, replay and str(replay.address)), daemon=True
+    )
     server.start()
     servers_end.close()
     try:
@@ -134,6 +143,8 @@ def measure(frames, seconds, width, height, delay_s, tool="shift"):
             page.evaluate(f"document.querySelector('#tools [value={tool}]').click()")
             drag(page, min(2, seconds), -1)
             result = drag(page, seconds, 0)
+            if replay:
+                replay.close()  # The exam must stop growing for its image to be checked.
             time.sleep((delay_s or 0) + 0.5)
             check_image(page, pipe)
             return result
@@ -144,9 +155,10 @@ def measure(frames, seconds, width, height, delay_s, tool="shift"):
 
 
 def rows(frames=1200, seconds=6, trials=TRIALS):
-    for width, height, delay_s, tool in trials:
-        latencies_ms, rate_hz, live_hz = measure(frames, seconds, width, height, delay_s, tool)
+    for width, height, delay_s, tool, replayed in trials:
+        latencies_ms, rate_hz, live_hz = measure(frames, seconds, width, height, delay_s, tool, replayed)
         site = "no live site" if delay_s is None else f"{delay_s:g} s round trip"
+        site = "a replayed scanner" if replayed else site
         case = f"Console, {width}x{height}, {TOOLS[tool]}, {site}"
         note = f"median {np.median(latencies_ms):.1f} ms, of {len(latencies_ms)} events"
         yield Row(f"{case}: input to painted, 95th percentile", np.percentile(latencies_ms, 95), "ms", 33, note=note)
