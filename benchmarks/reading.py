@@ -2,6 +2,7 @@
 
 import tempfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import av
@@ -62,9 +63,12 @@ def rows(count=1000):
             ),
         ]
         for name, path, peer, decode, tolerance in cases:
-            dare.read_sweep(path, poses=poses, mask=None)
-            _, peer_s = timed(lambda path=path, decode=decode: decode(path))
-            sweep, own_s = timed(lambda path=path: dare.read_sweep(path, poses=poses))
+            # The best of three turns: a virtual machine can take longer to hand out fresh memory than either to read.
+            peer_s = own_s = np.inf
+            for _ in range(3):
+                peer_s = min(peer_s, timed(partial(decode, path))[1])
+                sweep, seconds = timed(partial(dare.read_sweep, path, poses=poses))
+                own_s = min(own_s, seconds)
             assert np.abs(sweep.frames[::50].astype(int) - frames[::50]).mean() <= tolerance
             assert abs(sweep.mask.mean() - 0.75) < 0.01
             note = f"{count:,} frames of 640 x 480; {own_s / peer_s:.2f} times the time of {peer} alone"
