@@ -213,6 +213,29 @@ def test_a_clock_may_pass_midnight_or_the_hour(images, table, before, after):
     np.testing.assert_allclose(np.diff(sweep.timestamps_s), 0.05)
 
 
+@pytest.mark.parametrize(
+    ("names", "parts"),
+    [
+        ("header.stamp.sec,header.stamp.nanosec", lambda ns: divmod(ns, 10**9)),
+        ("/probe/header/stamp/nsec,/probe/header/stamp/sec", lambda ns: divmod(ns, 10**9)[::-1]),
+        ("secs,nsecs", lambda ns: divmod(ns, 10**9)),
+        ("tv_sec,tv_usec", lambda ns: divmod(ns // 1000, 10**6)),
+        ("time_sec,time_nsec", lambda ns: (ns // 10**9, ns)),
+        ("time_sec,time_nsec", lambda ns: (ns / 1e9, ns % 10**9)),
+    ],
+)
+def test_a_time_may_come_in_two_columns(tmp_path, images, table, names, parts):
+    times_ns = [1_700_000_000_700_000_000 + 25_000_000 * tick for tick in range(2 * COUNT)]
+    poses = table(
+        f"{names},x,y,z,qw,qx,qy,qz",
+        [[*map(str, parts(ns)), *row] for ns, row in zip(times_ns, WXYZ.repeat(2, 0).tolist(), strict=True)],
+    )
+    frame_times = files.table(tmp_path / "f.csv", names.split(","), [[*map(str, parts(ns))] for ns in times_ns[::2]])
+    sweep = dare.read_sweep(images, poses=poses, frame_times=frame_times, calibration=CALIBRATION)
+    assert_placed(sweep)
+    np.testing.assert_allclose(sweep.timestamps_s - 1_700_000_000, 0.7 + 0.05 * np.arange(COUNT), atol=1e-6)
+
+
 def test_rows_in_any_order_follow_their_times(images, table):
     rows = np.random.default_rng(0).permutation(np.c_[TIMES_S, WXYZ])
     assert_placed(dare.read_sweep(images, poses=table("time,x,y,z,qw,qx,qy,qz", rows), calibration=CALIBRATION))

@@ -50,6 +50,8 @@ _NAMES = (
 class Column:
     index: int
     unit: str | None = None
+    fraction: "Column | None" = None
+    """For whole seconds, the column that holds the rest."""
 
 
 @dataclass
@@ -83,6 +85,18 @@ def role_of(name: str) -> tuple[str | None, str | None]:
         if match := re.fullmatch(pattern, " ".join(words)):
             return role.format(match.groupdict().get("part", "").replace(" ", "")), unit
     return None, unit
+
+
+def named_columns(names: list[str]) -> list[tuple[str | None, Column]]:
+    """Each column with its role. ROS splits a time into `stamp.sec` and `stamp.nanosec`, and C into `tv_usec` too."""
+    columns = [(role, Column(index, unit)) for index, (role, unit) in enumerate(map(role_of, names))]
+    index_of = {name.strip().lower().removesuffix("s"): index for index, name in enumerate(names)}
+    for name, rest in index_of.items():
+        split = re.fullmatch(r"(|tv_|.*(?:stamp|time)[\W_]?)(nano|n|u)sec", name[:200])
+        if split and (whole := index_of.get(f"{split[1]}sec")) is not None:
+            columns[rest] = None, Column(rest, "us" if split[2] == "u" else "ns")
+            columns[whole] = "time", Column(whole, "s", columns[rest][1])
+    return columns
 
 
 def is_column_name(name: str) -> bool:
@@ -128,8 +142,7 @@ def _by_name(names: list[str], cells: list[str]) -> list[Tool]:
     """A tool starts at each of NDI's `Port` columns or, without those, where the names of a pose start again."""
     is_port = [re.match(r"port[\s_]*\w+", name, re.IGNORECASE) is not None for name in names]
     tools = [Tool("1")]
-    for index, name in enumerate(names):
-        role, unit = role_of(name)
+    for index, (name, (role, column)) in enumerate(zip(names, named_columns(names), strict=True)):
         if is_port[index]:
             # NDI's API sample heads each tool with PortHandle, and puts the port in the cell.
             tools.append(Tool(name if re.search(r"\d", name) else cells[index]))
@@ -139,7 +152,7 @@ def _by_name(names: list[str], cells: list[str]) -> list[Tool]:
             if role in ("x", "m00", "m11") and not any(is_port) and role not in tools[-1].columns:
                 tools[-1].label += f" ({name})"
             # NDI follows a tool's pose with its markers, under the same names.
-            tools[-1].columns.setdefault(role, Column(index, unit))
+            tools[-1].columns.setdefault(role, column)
     return [Tool(tool.label, _renumbered(tool.columns)) for tool in tools]
 
 

@@ -11,7 +11,7 @@ from dare.arrays import Floats, Mask
 from dare.errors import DareError
 from dare.io import pose_columns as roles
 from dare.io.options import ANGLES_DEG, LENGTHS_MM, TIMES_S, ReadOptions, flag
-from dare.io.pose_columns import Column, Tool, find_tools, is_column_name, role_of
+from dare.io.pose_columns import Column, Tool, find_tools, is_column_name, named_columns
 from dare.io.poses import PROBE_TO_TRACKER, Poses, poses_from_array, square_matrices, tool_transforms
 from dare.io.table import Table, read_table
 from dare.io.transforms import OK, Track
@@ -212,6 +212,9 @@ def read_times(table: Table, column: Column, options: ReadOptions) -> tuple[Floa
         wraps = 0.9 * period_s < np.abs(np.diff(times_s)).max(initial=0) < period_s
         return np.unwrap(times_s, period=period_s) if wraps else times_s, 1.0, ()
     stamps = finite_numbers(table, column.index)
+    if column.fraction and not (stamps % 1).any():
+        fine_s = finite_numbers(table, column.fraction.index) * TIMES_S[column.fraction.unit or "s"]
+        stamps = stamps + fine_s if fine_s.max() < 1 else fine_s  # Past a second, that column is the whole time.
     if unit := _unit(table, Tool("", {"time": column}), ("time",), TIMES_S, options, "time_unit"):
         return stamps, TIMES_S[unit], ()
     unit = likely_time_unit(stamps)
@@ -240,9 +243,7 @@ def _clock_time_s(table: Table, row: int, column: int) -> float:
 def read_frame_times(path: Path, options: ReadOptions) -> Floats:
     """One time in seconds for each frame: the table's time column, or its last."""
     table = read_table(path, is_column_name)
-    named = [
-        Column(index, unit) for index, (role, unit) in enumerate(map(role_of, table.header or [])) if role == "time"
-    ]
+    named = [column for role, column in named_columns(table.header or []) if role == "time"]
     stamps, unit_s, _ = read_times(table, named[0] if named else Column(table.width - 1), options)
     if (falls := np.diff(stamps) < 0).any():
         raise DareError(
