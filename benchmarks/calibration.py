@@ -5,9 +5,9 @@ import numpy as np
 from benchmarks.table import Row
 from dare.calibration import NWires, TankRecording, calibrate_probe, calibrate_time, read_tank, read_wires, sight_wires
 from dare.geometry import corners_mm
-from dare.io.transforms import Track
 from dare.simulation import simulate_tank, simulate_wires
 from dare.simulation.rigs import TRANSDUCER, WIRES_MM
+from dare.tracking.transforms import Track
 from tests.calibration.test_probe import PLUS_IMAGE_TO_PROBE
 from tests.conftest import DATA
 

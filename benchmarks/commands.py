@@ -11,8 +11,8 @@ import numpy as np
 import dare
 from benchmarks.table import Row, timed
 from benchmarks.workload import planes_near, standard_sweep
-from dare.io.pose_writer import write_pose_table
-from dare.io.sequence_writer import write_sweep
+from dare.io.formats.sequence_writer import write_sweep
+from dare.io.tables.pose_writer import write_pose_table
 
 
 def rows():

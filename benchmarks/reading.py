@@ -13,8 +13,8 @@ from scipy import ndimage
 
 import dare
 from benchmarks.table import Row, timed
-from dare.io.image_folder import write_image_folder
-from dare.io.sequence_writer import write_sweep
+from dare.io.formats.image_folder import write_image_folder
+from dare.io.formats.sequence_writer import write_sweep
 from tests.io import files, screens
 
 

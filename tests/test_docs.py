@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dare
-from dare.io.sequence_writer import write_sweep
+from dare.io.formats.sequence_writer import write_sweep
 from dare.simulation import simulate
 
 ROOT = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import dare
 from dare.export import scalar_volume
-from dare.io.sequence_writer import write_sweep
+from dare.io.formats.sequence_writer import write_sweep
 
 FLIP = np.array([-1, -1, 1])
 

@@ -11,7 +11,7 @@ from dare import progress
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import MAX_SIDE_PX, checked_vector, image_axes, pixel_size_mm, unit
-from dare.io.volume_files import SWAP_RAS_AND_LPS, volume_writer
+from dare.io.formats.volume_files import SWAP_RAS_AND_LPS, volume_writer
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.model import PlusModel
 from dare.methods.plus.tiles import frame_corners_mm

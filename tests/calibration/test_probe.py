@@ -11,13 +11,13 @@ import dare
 from dare import DareError
 from dare.calibration import NWires, Sightings, calibrate_probe, find_wires, read_wires, sight_wires
 from dare.geometry import corners_mm
-from dare.io.plus_config import read_config
-from dare.io.pose_writer import write_pose_table
-from dare.io.sequence_writer import write_sequence
-from dare.io.transforms import Track
+from dare.io.formats.plus_config import read_config
+from dare.io.formats.sequence_writer import write_sequence
+from dare.io.tables.pose_writer import write_pose_table
 from dare.simulation import simulate_wires
 from dare.simulation.files import write_wires
 from dare.simulation.rigs import TRANSDUCER, WIRES_MM
+from dare.tracking.transforms import Track
 
 PLUS_IMAGE_TO_PROBE = np.array(
     [

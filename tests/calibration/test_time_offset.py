@@ -8,12 +8,12 @@ from PIL import Image
 from dare import DareError
 from dare.calibration import calibrate_time, read_tank
 from dare.calibration.time_offset import TankRecording
-from dare.io.pose_writer import write_pose_table
-from dare.io.sequence_writer import write_sequence
-from dare.io.timing import track_at
-from dare.io.transforms import Track
+from dare.io.formats.sequence_writer import write_sequence
+from dare.io.tables.pose_writer import write_pose_table
 from dare.simulation import simulate_tank
 from dare.simulation.files import write_tank
+from dare.tracking.timing import track_at
+from dare.tracking.transforms import Track
 
 OFFSET_S = 0.137
 

@@ -12,8 +12,8 @@ from PIL import Image
 import dare
 from dare.cli.main import COMMANDS
 from dare.geometry import moved
-from dare.io.image_folder import write_image_folder
-from dare.io.pose_writer import write_pose_table
+from dare.io.formats.image_folder import write_image_folder
+from dare.io.tables.pose_writer import write_pose_table
 from tests.scenes import freehand, pose
 
 SWEEP = freehand(np.random.default_rng(0))

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import dare
-from dare.io.picture import find_picture
+from dare.picture.area import find_picture
 from tests.io import files, screens
 from tests.io.screens import SHAPE, fan, rectangle, screen
 

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import dare
 from dare.geometry import to_world
-from dare.io.picture import find_picture
-from dare.io.sequence import read_sequence
+from dare.io.formats.sequence import read_sequence
+from dare.picture.area import find_picture
 from dare.sweep import picture_bounds
 from tests.io.files import MOUNT, assert_placed, probe_at, refusal, rigid
 from tests.io.screens import rectangle, screen

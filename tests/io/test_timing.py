@@ -1,8 +1,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from dare.io.timing import track_at
-from dare.io.transforms import Track
+from dare.tracking.timing import track_at
+from dare.tracking.transforms import Track
 from tests.io.files import SCALE, probe_at, rigid
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import dare
-from dare.io.image_folder import write_image_folder
+from dare.io.formats.image_folder import write_image_folder
 from tests.io import files, screens
 from tests.io.files import CALIBRATION, COUNT, FRAMES, MATRIX_NAMES, PROBE, TIMES_S, TRUTH, assert_placed, refusal
 
@@ -182,7 +182,7 @@ def test_a_video_is_joined_by_time_only_on_a_shared_clock(tmp_path):
 
 
 def test_far_apart_frames_of_a_long_video_are_the_right_ones(tmp_path):
-    from dare.io.video import read_video
+    from dare.io.formats.video import read_video
 
     frames = np.random.default_rng(0).integers(0, 255, (900, 1, 1), np.uint8) + np.zeros((16, 16), np.uint8)
     video = read_video(screens.write_video(tmp_path / "a.mp4", frames)).frames

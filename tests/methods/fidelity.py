@@ -9,8 +9,8 @@ import dare
 from dare.calibration import NWires, find_wires
 from dare.evaluation.metrics import score
 from dare.geometry import moved, pixel_size_mm
-from dare.io.image_folder import image_names
-from dare.io.plus_config import read_config
+from dare.io.formats.image_folder import image_names
+from dare.io.formats.plus_config import read_config
 from dare.simulation import Hand, Tracker, gelatin_phantom, simulate
 from tests.calibration.test_probe import PLUS_IMAGE_TO_PROBE
 

@@ -14,15 +14,15 @@ from dare.calibration.spots import find_wires
 from dare.calibration.time_offset import TankRecording
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats import open_footage
+from dare.io.formats.plus_config import PlusConfig, numbers, read_config
 from dare.io.frames import Frames
 from dare.io.masking import choose_picture
 from dare.io.options import ReadOptions, flag
 from dare.io.placing import Tracking
-from dare.io.plus_config import PlusConfig, numbers, read_config
+from dare.io.readers import open_footage
 from dare.io.recording import pose_sources, timed, track_frames
-from dare.io.transforms import Link, capitalised, find_chain, name_of, routes_from
 from dare.output import PathLike
+from dare.tracking.transforms import Link, capitalised, find_chain, name_of, routes_from
 
 _PLACING_OPTIONS = ("calibration", "pixel_mm", "probe_width_mm", "image_frame")
 

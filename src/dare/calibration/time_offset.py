@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from dare.arrays import Floats, Mask, Pixels
 from dare.calibration.floor import floor_rows
 from dare.errors import DareError
-from dare.io.transforms import Track
+from dare.tracking.transforms import Track
 
 MIN_FRAMES = 30
 MAX_FRAMES = 10_000

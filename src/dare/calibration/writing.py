@@ -9,8 +9,8 @@ import numpy as np
 from dare.calibration.probe import ProbeCalibration
 from dare.calibration.recordings import FrameNames
 from dare.errors import DareError
-from dare.io.plus_config import PlusConfig
-from dare.io.transforms import capitalised, routes_from
+from dare.io.formats.plus_config import PlusConfig
+from dare.tracking.transforms import capitalised, routes_from
 
 
 def check_calibration_name(path: Path) -> None:

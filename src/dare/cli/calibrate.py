@@ -34,7 +34,7 @@ def probe(
     from dare.calibration.pictures import draw_probe
     from dare.calibration.writing import check_calibration_name, write_calibration
     from dare.geometry import pixel_size_mm
-    from dare.io.plus_config import read_config
+    from dare.io.formats.plus_config import read_config
 
     if "config" not in reading:
         raise DareError("Pass the PLUS config that holds the phantom's wiring and registration, with --config.")

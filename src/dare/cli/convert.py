@@ -23,7 +23,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a recording as a PLUS sequence that PLUS and 3D Slicer open. An exam gives one file for each pass."""
-    from dare.io.sequence_writer import check_sequence_name, write_sweep
+    from dare.io.formats.sequence_writer import check_sequence_name, write_sweep
     from dare.store.exam import Exam, is_exam
 
     check_sequence_name(output)

@@ -42,7 +42,7 @@ def command(
     import numpy as np
 
     from dare.export import scalar_volume
-    from dare.io.volume_files import volume_writer
+    from dare.io.formats.volume_files import volume_writer
     from dare.memory import RESERVE_BYTES
     from dare.volume import Volume
 

@@ -24,9 +24,9 @@ def command(
     """Say what a recording or an exam holds, what is wrong with it, and how to put that right."""
     import numpy as np
 
-    from dare.diagnosis.examine import examine
-    from dare.diagnosis.report import as_text
-    from dare.io.image_folder import write_images
+    from dare.checks.examine import examine
+    from dare.checks.report import as_text
+    from dare.io.formats.image_folder import write_images
 
     for output in filter(None, (picture, save_mask)):
         refuse_existing(output, overwrite)
@@ -39,7 +39,7 @@ def command(
     if errors := [finding for finding in diagnosis.findings if finding.grade == "error"]:
         raise DareError("\n".join(f"{error.problem}\n{error.fix}".strip() for error in errors))
     if picture:
-        from dare.diagnosis.drawing import draw
+        from dare.checks.drawing import draw
 
         with new_file(picture, overwrite=overwrite) as draft:
             draw(draft, diagnosis.sweeps, [facts["name"] for facts in diagnosis.passes])

@@ -80,7 +80,7 @@ class Trial:
 
 def frames_listed(path: Path, snapshot: Snapshot, folders: list[Path]) -> list[int]:
     """The frames that a text file names, one on each line: a number, or an image beside the list or in `folders`."""
-    from dare.io.image_folder import read_image
+    from dare.io.formats.image_folder import read_image
 
     numbers: list[int] = []
     images: dict[str, Pixels] = {}

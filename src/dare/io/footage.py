@@ -6,8 +6,8 @@ from pathlib import Path
 from dare.arrays import Floats, Mask
 from dare.io.frames import Frames
 from dare.io.poses import Poses
-from dare.io.transforms import Link, Track
 from dare.sweep import Probe
+from dare.tracking.transforms import Link, Track
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,13 +9,13 @@ import numpy as np
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
 from dare.geometry import as_floats
-from dare.io.fan import fit_fan
 from dare.io.footage import Footage
+from dare.io.formats.image_folder import read_image
+from dare.io.formats.plus_config import PlusConfig
 from dare.io.frames import Frames
-from dare.io.image_folder import read_image
 from dare.io.options import is_path
-from dare.io.picture import SAMPLE_FRAMES, Picture, find_picture
-from dare.io.plus_config import PlusConfig
+from dare.picture.area import SAMPLE_FRAMES, Picture, find_picture
+from dare.picture.fan import fit_fan
 
 
 def choose_picture(frames: Frames, footage: Footage, config: PlusConfig | None, choice: Any) -> Picture:

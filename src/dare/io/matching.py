@@ -10,10 +10,10 @@ from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.options import TIMES_S, ReadOptions
-from dare.io.pose_table import SKIP_ADVICE
 from dare.io.poses import Poses
-from dare.io.timing import MAX_GAP_S, track_at
-from dare.io.transforms import Link, Track
+from dare.io.tables.pose_table import SKIP_ADVICE
+from dare.tracking.timing import MAX_GAP_S, track_at
+from dare.tracking.transforms import Link, Track
 
 
 @dataclass(frozen=True)

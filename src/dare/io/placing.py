@@ -10,12 +10,12 @@ from dare.errors import DareError
 from dare.geometry import as_floats, pixel_size_mm
 from dare.io.calibration_file import read_calibration
 from dare.io.footage import Footage
-from dare.io.formats import file_beside
+from dare.io.formats.plus_config import PlusConfig
 from dare.io.options import ReadOptions, is_path
-from dare.io.plus_config import PlusConfig
 from dare.io.poses import IMAGE_TO_WORLD, MIN_PIXEL_MM, PROBE_TO_TRACKER, is_rigid, square_matrices
-from dare.io.timing import nearest_rotation
-from dare.io.transforms import ABSENT, Chain, Link, Track, capitalised, find_chain, name_of, routes_from
+from dare.io.readers import file_beside
+from dare.tracking.timing import nearest_rotation
+from dare.tracking.transforms import ABSENT, Chain, Link, Track, capitalised, find_chain, name_of, routes_from
 
 _CALIBRATION_NAMES = ("image_to_probe.txt", "calibration.txt", "calibration.csv", "calib_matrix.csv")
 _USUAL_REFERENCES = ("Reference", "Tracker", "World", "Ras", "RAS")

@@ -8,9 +8,9 @@ from dare.arrays import Floats, Shape
 from dare.errors import DareError
 from dare.geometry import corners_mm, pixel_size_mm, pose_fault
 from dare.io.placing import Tracking
-from dare.io.pose_table import SKIP_ADVICE
 from dare.io.poses import MIN_PIXEL_MM, PROBE_TO_TRACKER, is_rigid
-from dare.io.transforms import Chain, Track, name_of
+from dare.io.tables.pose_table import SKIP_ADVICE
+from dare.tracking.transforms import Chain, Track, name_of
 
 MAX_PIXEL_MM = 10.0
 MAX_IMAGE_MM = 1000.0

@@ -8,7 +8,7 @@ from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.geometry import pixel_size_mm
 from dare.io.options import LENGTHS_MM
-from dare.io.transforms import Link, Track
+from dare.tracking.transforms import Link, Track
 
 IMAGE_TO_WORLD, PROBE_TO_TRACKER = ("Image", "World"), ("Probe", "Tracker")
 MIN_PIXEL_MM = 0.002

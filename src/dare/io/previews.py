@@ -8,8 +8,8 @@ import numpy as np
 from dare import progress
 from dare.arrays import Array
 from dare.geometry import Plane
-from dare.io.image_folder import frame_names, write_images
-from dare.io.pose_writer import write_pose_table
+from dare.io.formats.image_folder import frame_names, write_images
+from dare.io.tables.pose_writer import write_pose_table
 from dare.view import View
 
 PREVIEW_FILES = [f"{folder}{'[0-9]' * digits}.png" for folder in ("", "covered/", "confidence/") for digits in (4, 5)]

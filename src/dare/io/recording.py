@@ -12,22 +12,22 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats import file_beside, open_footage, open_poses
+from dare.io.formats.plus_config import PlusConfig, read_config
 from dare.io.frames import Frames
 from dare.io.masking import choose_picture
 from dare.io.matching import match_poses
 from dare.io.options import LENGTHS_MM, ReadOptions
-from dare.io.picture import Picture
 from dare.io.placing import Tracking, image_chain
 from dare.io.plausibility import checked_track, refuse_centimetres
-from dare.io.plus_config import PlusConfig, read_config
-from dare.io.pose_table import read_frame_times
 from dare.io.poses import Poses, without_placeholders
-from dare.io.timing import track_at
-from dare.io.transforms import ABSENT, Chain, Link, Track, name_of
+from dare.io.readers import file_beside, open_footage, open_poses
+from dare.io.tables.pose_table import read_frame_times
 from dare.memory import available_bytes
 from dare.output import PathLike
+from dare.picture.area import Picture
 from dare.sweep import Sweep
+from dare.tracking.timing import track_at
+from dare.tracking.transforms import ABSENT, Chain, Link, Track, name_of
 
 READ_AT_ONCE_BYTES = 512_000_000
 _POSE_NAMES = ("poses.csv", "poses.tsv", "poses.txt", "poses.npy")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dare.arrays import Floats
-from dare.io.timing import track_at
-from dare.io.transforms import Link, Track
+from dare.tracking.timing import track_at
+from dare.tracking.transforms import Link, Track
 
 MAX_TRANSFORMS = 256
 _KEPT_SAMPLES = 8192

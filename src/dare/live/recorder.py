@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable
 
-from dare.io.picture import Picture
 from dare.live.destination import ExamFile
 from dare.live.link import Address, AddressLike, Running, log, spawn
 from dare.live.masking import MaskChoice, Masker
 from dare.live.receiver import Counts, Frame, FrameReceiver
 from dare.live.tracking import Tracking
 from dare.output import PathLike
+from dare.picture.area import Picture
 from dare.store.exam import Exam
 from dare.sweep import Sweep
 from dare.volume import Volume

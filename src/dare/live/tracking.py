@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import Plane, pose_fault
-from dare.io.plus_config import read_config
-from dare.io.timing import MAX_GAP_S
-from dare.io.transforms import Chain, Link, Track, capitalised, find_chain, link_of, name_of, routes_from
+from dare.io.formats.plus_config import read_config
 from dare.live.contents import is_ok
 from dare.live.history import History
 from dare.live.link import log
 from dare.output import PathLike
+from dare.tracking.timing import MAX_GAP_S
+from dare.tracking.transforms import Chain, Link, Track, capitalised, find_chain, link_of, name_of, routes_from
 
 _ON_THE_PROBE = re.compile("Image|Probe|Transducer")
 _NO_PROBE = re.compile("Stylus|Needle|Pointer|Reference")

@@ -7,11 +7,11 @@ from xml.etree.ElementTree import SubElement
 import numpy as np
 
 from dare.arrays import Floats
-from dare.io.pose_writer import write_pose_table
-from dare.io.sequence_writer import write_sequence, write_sweep
-from dare.io.transforms import Link, Track
+from dare.io.formats.sequence_writer import write_sequence, write_sweep
+from dare.io.tables.pose_writer import write_pose_table
 from dare.simulation.rigs import WIRES_MM, RigRecording
 from dare.simulation.sweeps import Simulation
+from dare.tracking.transforms import Link, Track
 
 
 def write_sweeps(folder: Path, simulation: Simulation) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dare.diagnosis.examine import Diagnosis
+from dare.checks.examine import Diagnosis
 from dare.memory import describe_bytes
 
 Line = tuple[str, str]

@@ -10,12 +10,12 @@ from dare import progress
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import with_normal
-from dare.io.metaimage import write_metaimage
-from dare.io.nrrd_file import write_nrrd_sequence
-from dare.io.sequence_picture import NOMINAL_TIMES, picture_fields
-from dare.io.transforms import OK, Link, Track, name_of
+from dare.io.formats.metaimage import write_metaimage
+from dare.io.formats.nrrd_file import write_nrrd_sequence
+from dare.io.formats.sequence_picture import NOMINAL_TIMES, picture_fields
 from dare.output import PathLike, new_file
 from dare.sweep import FrameStream, Sweep
+from dare.tracking.transforms import OK, Link, Track, name_of
 
 _NOMINAL_RATE_HZ = 30
 

@@ -12,7 +12,7 @@ from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.frames import grey_frames, pieces
 from dare.io.limits import check_size, readable
-from dare.io.pose_writer import write_pose_table
+from dare.io.tables.pose_writer import write_pose_table
 from dare.workers import in_parallel
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")

@@ -9,22 +9,22 @@ import numpy as np
 
 from dare.arrays import Floats
 from dare.errors import DareError
-from dare.io import image_folder, sequence
 from dare.io.footage import Footage
+from dare.io.formats import image_folder, sequence
+from dare.io.formats.numpy_files import read_numpy, read_numpy_poses
 from dare.io.limits import readable
-from dare.io.numpy_files import read_numpy, read_numpy_poses
 from dare.io.options import LENGTHS_MM, ReadOptions
-from dare.io.pose_table import read_pose_table
 from dare.io.poses import Poses, poses_from_array, tool_transforms
+from dare.io.tables.pose_table import read_pose_table
 
 # Readers that need a large library are imported when they are used.
 _READERS: dict[str, Callable[[Path, ReadOptions], Footage]] = {
     " ".join(sequence.SUFFIXES): lambda path, options: sequence.read_sequence(path, options.orientation),
     ".npy .npz": read_numpy,
-    ".h5 .hdf5": lambda path, options: import_module("dare.io.tus_rec").read_tus_rec(path, options),
-    ".dcm .dicom": lambda path, _: import_module("dare.io.dicom").read_dicom(path),
+    ".h5 .hdf5": lambda path, options: import_module("dare.io.formats.tus_rec").read_tus_rec(path, options),
+    ".dcm .dicom": lambda path, _: import_module("dare.io.formats.dicom").read_dicom(path),
     ".mp4 .m4v .mov .avi .mpg .mpeg .mkv .webm .wmv .ts .mts": lambda path, _: import_module(
-        "dare.io.video"
+        "dare.io.formats.video"
     ).read_video(path),
 }
 _NOT_RECORDINGS = {
@@ -104,7 +104,7 @@ def open_poses(source: Path | Floats, options: ReadOptions) -> Poses:
             named=nameless is None,
         )
     if suffix in (".h5", ".hdf5"):
-        poses: Poses = import_module("dare.io.tus_rec").read_tus_rec_poses(source, options)
+        poses: Poses = import_module("dare.io.formats.tus_rec").read_tus_rec_poses(source, options)
         return poses
     return read_numpy_poses(source, options) if suffix in (".npy", ".npz") else read_pose_table(source, options)
 

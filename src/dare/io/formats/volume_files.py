@@ -11,7 +11,7 @@ import numpy as np
 
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
-from dare.io.metaimage import write_metaimage
+from dare.io.formats.metaimage import write_metaimage
 
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 

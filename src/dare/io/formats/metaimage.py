@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from dare.arrays import Array
 from dare.errors import DareError
+from dare.io.formats.raster import ZLIB, Raster, axis_kinds, header_lines, whole_numbers, write_data
 from dare.io.limits import readable
-from dare.io.raster import ZLIB, Raster, axis_kinds, header_lines, whole_numbers, write_data
 from dare.output import PathLike
 
 _TYPES = {

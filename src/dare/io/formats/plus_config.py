@@ -9,11 +9,11 @@ import numpy as np
 
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
-from dare.io.fan import Fan
 from dare.io.limits import MAX_SETTINGS_BYTES, read_bytes
-from dare.io.transforms import OK, Link, Track, capitalised, name_of
 from dare.methods.plus.clip import clip_mask
 from dare.output import PathLike
+from dare.picture.fan import Fan
+from dare.tracking.transforms import OK, Link, Track, capitalised, name_of
 
 
 @dataclass(frozen=True, kw_only=True)

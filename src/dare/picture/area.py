@@ -10,8 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Mask, Pixels
-from dare.io.fan import Fan, fan_from_face, fit_fan, with_radii
-from dare.io.screen import Screen, survey
+from dare.picture.fan import Fan, fan_from_face, fit_fan, with_radii
+from dare.picture.screen import Screen, survey
 from dare.sweep import Probe, picture_bounds
 
 SAMPLE_FRAMES = 48

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from dare.diagnosis.figures import picture_corners_mm
+from dare.checks.figures import picture_corners_mm
 from dare.geometry import to_world
 from dare.sweep import Sweep
 

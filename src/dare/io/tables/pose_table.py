@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats, Mask
 from dare.errors import DareError
-from dare.io import pose_columns as roles
 from dare.io.options import ANGLES_DEG, LENGTHS_MM, TIMES_S, ReadOptions, flag
-from dare.io.pose_columns import Column, Tool, find_tools, is_column_name, named_columns
 from dare.io.poses import PROBE_TO_TRACKER, Poses, poses_from_array, square_matrices, tool_transforms
-from dare.io.table import Table, read_table
-from dare.io.transforms import OK, Track
+from dare.io.tables import pose_columns as roles
+from dare.io.tables.pose_columns import Column, Tool, find_tools, is_column_name, named_columns
+from dare.io.tables.table import Table, read_table
+from dare.tracking.transforms import OK, Track
 
 SKIP_ADVICE = "Correct it, or pass --skip-bad to leave such frames out."
 _TRACKED = (OK, "1", "1.0", "TRUE", "YES", "VALID", "TRACKED", "TRACKING", "ENABLED")

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from dare.errors import DareError
-from dare.io.table import Table, is_number
+from dare.io.tables.table import Table, is_number
 
 POSITION = ("x", "y", "z")
 QUATERNION = ("qx", "qy", "qz", "qw")

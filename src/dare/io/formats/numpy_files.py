@@ -19,8 +19,8 @@ from dare.io.footage import Footage
 from dare.io.frames import Frames, grey_frames, pieces
 from dare.io.limits import MAX_DEFLATE_RATIO, readable
 from dare.io.options import TIMES_S, ReadOptions
-from dare.io.pose_table import likely_time_unit
 from dare.io.poses import Poses, poses_from_array
+from dare.io.tables.pose_table import likely_time_unit
 from dare.memory import require_memory
 
 FRAME_KEYS = ("frames", "images", "imgs", "video")

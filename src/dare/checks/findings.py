@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from dare.diagnosis.figures import DROPOUT_MM, Figures
+from dare.checks.figures import DROPOUT_MM, Figures
 from dare.io.recording import Recording
 from dare.memory import available_bytes, describe_bytes
 from dare.methods.adaptive.agreement import pass_disagreements

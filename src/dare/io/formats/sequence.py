@@ -11,15 +11,15 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.io.footage import Footage
+from dare.io.formats.metaimage import open_metaimage
+from dare.io.formats.nrrd_file import open_nrrd
+from dare.io.formats.raster import Raster
+from dare.io.formats.sequence_picture import NOMINAL_TIMES, parse_picture
 from dare.io.frames import Frames, grey_frames, pieces
 from dare.io.limits import check_size
-from dare.io.metaimage import open_metaimage
-from dare.io.nrrd_file import open_nrrd
-from dare.io.raster import Raster
-from dare.io.sequence_picture import NOMINAL_TIMES, parse_picture
-from dare.io.transforms import ABSENT, OK, Link, Track, link_of
 from dare.memory import require_memory
 from dare.output import PathLike
+from dare.tracking.transforms import ABSENT, OK, Link, Track, link_of
 
 SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
 NAMELESS = ("", "")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats
-from dare.io.transforms import OK, Track
+from dare.tracking.transforms import OK, Track
 
 MAX_GAP_S = 0.5
 """How far the samples on either side may each lie from the wanted time."""

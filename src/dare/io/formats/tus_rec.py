@@ -9,9 +9,9 @@ import numpy as np
 from dare.arrays import Array
 from dare.errors import DareError
 from dare.io.footage import Footage
+from dare.io.formats.numpy_files import stacked_frames
 from dare.io.frames import pieces
 from dare.io.limits import MAX_FRAMES, readable
-from dare.io.numpy_files import stacked_frames
 from dare.io.options import ReadOptions
 from dare.io.poses import Poses, poses_from_array
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from dare.arrays import Pixels
 from dare.errors import DareError
+from dare.io.formats.raster import GZIP, Raster, axis_kinds, header_lines, whole_numbers, write_data
 from dare.io.limits import readable
-from dare.io.raster import GZIP, Raster, axis_kinds, header_lines, whole_numbers, write_data
 
 _TYPES = {
     **dict.fromkeys(("uint8", "uchar", "unsigned char"), "u1"),

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from dare.diagnosis import findings
-from dare.diagnosis.figures import beams, measure, picture_corners_mm, spread_deg
-from dare.diagnosis.findings import GRADES, Finding
+from dare.checks import findings
+from dare.checks.figures import beams, measure, picture_corners_mm, spread_deg
+from dare.checks.findings import GRADES, Finding
 from dare.errors import DareError
-from dare.io.formats import open_footage
 from dare.io.options import ReadOptions
-from dare.io.picture import SAMPLE_FRAMES, find_picture
+from dare.io.readers import open_footage
 from dare.io.recording import READ_AT_ONCE_BYTES, read_recording
-from dare.io.transforms import name_of
 from dare.methods import METHODS, model_of
+from dare.picture.area import SAMPLE_FRAMES, find_picture
 from dare.store.exam import Exam, is_exam
 from dare.store.frames import FrameStore
 from dare.store.snapshot import Segment, Snapshot
 from dare.sweep import Sweep
+from dare.tracking.transforms import name_of
 
 
 @dataclass
