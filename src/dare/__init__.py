@@ -7,7 +7,8 @@ from dare.errors import DareError
 
 if TYPE_CHECKING:
     from dare.io import read_sweep
-    from dare.sweep import Probe, Sweep
+    from dare.probe import Probe
+    from dare.sweep import Sweep
     from dare.view import View
     from dare.volume import Volume, load, reconstruct
 
@@ -15,7 +16,7 @@ __all__ = ["DareError", "Probe", "Sweep", "View", "Volume", "load", "read_sweep"
 
 # Names load on first use, so that `dare --help` does not wait for NumPy.
 _HOMES = {
-    "Probe": "dare.sweep",
+    "Probe": "dare.probe",
     "Sweep": "dare.sweep",
     "View": "dare.view",
     "Volume": "dare.volume",

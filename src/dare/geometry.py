@@ -1,11 +1,10 @@
-"""Poses and planes.
+"""Poses.
 
 `image_to_world` takes (column, row, 0, 1), integers at pixel centres, to mm. Its third column is ignored.
 """
 
 import math
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ MAX_SIDE_PX = 8192
 MAX_COORDINATE_MM = 1e6
 PIXEL_RANGE_MM = (1e-6, 1e3)
 MIN_AXIS_ANGLE_DEG = 20.0
+_RIGID_WITHIN = 0.02
+"""Enough for a rotation that was typed with two decimals."""
 
 
 def pose_fault(image_to_world: Floats) -> str | None:
@@ -54,6 +55,33 @@ def checked_vector(values: ArrayLike, name: str) -> Floats:
     return vector
 
 
+def checked_pose(image_to_world: ArrayLike) -> Floats:
+    """A float64 copy of one pose that can place an image."""
+    pose = as_floats(image_to_world, "image_to_world")
+    if pose.shape != (4, 4):
+        raise DareError(f"A plane's image_to_world must have the shape (4, 4), not {pose.shape}.")
+    if fault := pose_fault(pose):
+        raise DareError(f"The plane's image_to_world {fault}.")
+    return pose
+
+
+def checked_probe_pose(probe_to_world: ArrayLike) -> Floats:
+    """A float64 copy of one rigid pose."""
+    pose = as_floats(probe_to_world, "probe_to_world")
+    if pose.shape != (4, 4):
+        raise DareError(f"probe_to_world must have the shape (4, 4), not {pose.shape}.")
+    if fault := pose_fault(pose):
+        raise DareError(f"probe_to_world {fault}.")
+    (ax, bx, _, _), (ay, by, _, _), (az, bz, _, _), _ = pose.tolist()
+    across, down, skew = math.hypot(ax, ay, az), math.hypot(bx, by, bz), ax * bx + ay * by + az * bz
+    if max(abs(across - 1), abs(down - 1), abs(skew)) > _RIGID_WITHIN:
+        raise DareError(
+            f"probe_to_world must be rigid, and its first two axes have the lengths {across:.3g} and {down:.3g}"
+            f" and the dot product {skew:.2g}.\nAn image_to_world, which carries the pixel size, goes to reslice."
+        )
+    return pose
+
+
 def checked_poses(image_to_world: ArrayLike) -> Floats:
     """A float64 copy of (N, 4, 4) poses, each of which can place an image."""
     poses = as_floats(image_to_world, "image_to_world")
@@ -73,23 +101,6 @@ def checked_shape(shape: Any) -> Shape:
     if not (0 < rows <= MAX_SIDE_PX and 0 < columns <= MAX_SIDE_PX):
         raise DareError(f"An image of {rows} x {columns} pixels cannot be used: each side must be 1 to {MAX_SIDE_PX}.")
     return rows, columns
-
-
-@dataclass(frozen=True, slots=True)
-class Plane:
-    """A checked request for an image."""
-
-    image_to_world: Floats
-    shape: Shape
-
-    @classmethod
-    def checked(cls, image_to_world: ArrayLike, shape: Any) -> "Plane":
-        pose = as_floats(image_to_world, "image_to_world")
-        if pose.shape != (4, 4):
-            raise DareError(f"A plane's image_to_world must have the shape (4, 4), not {pose.shape}.")
-        if fault := pose_fault(pose):
-            raise DareError(f"The plane's image_to_world {fault}.")
-        return cls(pose, checked_shape(shape))
 
 
 def unit(vectors: Floats) -> Floats:

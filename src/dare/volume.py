@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from dare.arrays import Shape
 from dare.errors import DareError
-from dare.geometry import Plane, checked_poses, checked_shape
+from dare.geometry import checked_pose, checked_poses, checked_probe_pose
 from dare.kernels.device import choose_device, device_named
 from dare.methods import model_of
 from dare.methods.base import Settings
 from dare.output import PathLike
+from dare.probe import Plane, Probe
+from dare.recorded_probes import RecordedProbes
 from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
 from dare.sweep import Sweep
@@ -40,6 +42,7 @@ class Volume:
         self.snapshot: Snapshot = exam.snapshot
         """The frames that previews are now made from."""
         self.model = self._model_type(self.snapshot, self.settings, self.device, None)
+        self._probes = RecordedProbes(self.snapshot)
 
     def __repr__(self) -> str:
         return f"Volume({len(self.snapshot)} frames, method={self.method!r}, device={self.device!r})"
@@ -49,22 +52,46 @@ class Volume:
         """Memory held for frames and for the method."""
         return self.snapshot.store.nbytes + self.model.nbytes
 
-    def reslice(self, image_to_world: ArrayLike, shape: Shape | None = None, **options: Any) -> View:
-        """The preview on a plane. `shape` is (rows, columns), by default that of the newest frame."""
-        return self.model.reslice(Plane.checked(image_to_world, self._shape(shape)), self._settings(options))
+    @property
+    def sweeps(self) -> list[Sweep]:
+        """The exam's passes. Their frames are read when they are asked for."""
+        return self.snapshot.sweeps()
+
+    def preview(self, probe_to_world: ArrayLike, *, like: int = -1, **options: Any) -> View:
+        """What the exam's probe shows at a rigid pose, with the size, pixels and fan of the frame `like`."""
+        return self._view(self._probes.plane_of_probe(checked_probe_pose(probe_to_world), like), options)
+
+    def reslice(
+        self, image_to_world: ArrayLike, shape: Shape | None = None, *, probe: Probe | None = None, **options: Any
+    ) -> View:
+        """The image on a plane. `shape` is (rows, columns), by default that of the newest frame.
+
+        With a recorded shape it is that probe's view. With any other it is a plain cut, unless `probe` says who looks.
+        """
+        return self._view(self._probes.plane(checked_pose(image_to_world), shape, probe), options)
 
     def reslice_many(
-        self, image_to_world: ArrayLike, shape: Shape | None = None, *, on_device: bool = False, **options: Any
+        self,
+        image_to_world: ArrayLike,
+        shape: Shape | None = None,
+        *,
+        probe: Probe | None = None,
+        on_device: bool = False,
+        **options: Any,
     ) -> View:
-        """Previews at (N, 4, 4) poses, as one stack. With `on_device`, a GPU's results stay there as CuPy arrays."""
-        poses, (rows, columns) = checked_poses(image_to_world), checked_shape(self._shape(shape))
-        if len(poses) == 0:
+        """Images at (N, 4, 4) poses, as one stack. With `on_device`, a GPU's results stay there as CuPy arrays."""
+        planes = [self._probes.plane(pose, shape, probe) for pose in checked_poses(image_to_world)]
+        if not planes:
             raise DareError("reslice_many needs at least one pose.")
         on_device = on_device and self.device == "cuda"
-        if not on_device:
-            device_named("cpu").require_stack(len(poses), (rows, columns))
-        planes = [Plane(pose, (rows, columns)) for pose in poses]
-        return self.model.reslice_many(planes, self._settings(options), on_device)
+        home = device_named("cuda" if on_device else "cpu")
+        home.require_stack(len(planes), planes[0].shape)
+        view = self.model.reslice_many(planes, self._settings(options), on_device)
+        view.image_to_world = np.array([plane.image_to_world for plane in planes])
+        for index, plane in enumerate(planes):
+            if plane.mask is not None:
+                view.hide_outside(home.xp.asarray(plane.mask), index)
+        return view
 
     def add(self, sweep: Sweep, continues: bool = False) -> None:
         """Add a new pass, or with `continues` extend the last."""
@@ -84,7 +111,7 @@ class Volume:
             if snapshot is not self.snapshot:
                 earlier = self.model if snapshot.extends(self.snapshot) else None
                 self.model = self._model_type(snapshot, self.settings, self.device, earlier)
-                self.snapshot = snapshot
+                self.snapshot, self._probes = snapshot, RecordedProbes(snapshot)
 
     def warm_up(self) -> None:
         """Compile all that `add` and `reslice` need, so that neither pauses later. The exam is not changed."""
@@ -105,10 +132,12 @@ class Volume:
         """Write frames, poses and settings to a `.dare` file, which appears whole or not at all."""
         self.exam.save(path, self.stored_settings(), overwrite=overwrite)
 
-    def _shape(self, shape: Shape | None) -> Shape:
-        if shape is None and len(self.snapshot) == 0:
-            raise DareError("The exam has no frame yet to take a size from. Pass shape=(rows, columns).")
-        return self.snapshot.segment(-1).shape if shape is None else shape
+    def _view(self, plane: Plane, options: dict[str, Any]) -> View:
+        view = self.model.reslice(plane, self._settings(options))
+        view.image_to_world = plane.image_to_world
+        if plane.mask is not None:
+            view.hide_outside(plane.mask)
+        return view
 
     def _settings(self, options: dict[str, Any]) -> Settings:
         if not options:

@@ -10,7 +10,7 @@ import dare
 from dare.geometry import to_world
 from dare.io.formats.sequence import read_sequence
 from dare.picture.area import find_picture
-from dare.sweep import picture_bounds
+from dare.probe import picture_bounds
 from tests.io.files import MOUNT, assert_placed, probe_at, refusal, rigid
 from tests.io.screens import rectangle, screen
 

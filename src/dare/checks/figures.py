@@ -6,7 +6,8 @@ import numpy as np
 
 from dare.arrays import Floats
 from dare.geometry import image_axes, pixel_size_mm, to_world, unit
-from dare.sweep import Sweep, picture_bounds
+from dare.probe import picture_bounds
+from dare.sweep import Sweep
 
 DROPOUT_MM = 5.0
 """About the widest gap between frames that a preview bridges."""

@@ -48,9 +48,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write previews, their coverage masks and their poses. By default, at the middle frame."""
-    from dare.geometry import Plane, moved
+    from dare.geometry import moved
     from dare.io.previews import PREVIEW_FILES, write_previews
     from dare.output import new_folder, refuse_input
+    from dare.probe import Plane
     from dare.store.exam import is_exam
     from dare.volume import Volume
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dare.arrays import Array, Floats
 from dare.errors import DareError
-from dare.geometry import Plane
+from dare.geometry import checked_pose
 from dare.methods import METHODS
 
 MAX_REQUEST_BYTES = 1 << 20
@@ -78,7 +78,7 @@ class ViewRequest:
         if not 1 <= len(panes) <= MAX_PANES:
             raise DareError(f"A view has 1 to {MAX_PANES} panes.")
         try:
-            pose = Plane.checked(field(message, "image_to_world", list), (1, 1)).image_to_world
+            pose = checked_pose(field(message, "image_to_world", list))
         except OverflowError as error:
             raise DareError("image_to_world holds a number that is too large.") from error
         return cls(field(message, "id", int), pose, segment, tuple(map(Pane.parse, panes)))

@@ -9,8 +9,8 @@ from skimage.measure import approximate_polygon
 from dare.arrays import Floats, Pixels, Shape
 from dare.console.messages import Json
 from dare.geometry import to_world
+from dare.probe import picture_bounds
 from dare.store.snapshot import Segment
-from dare.sweep import picture_bounds
 
 _OUTLINE_TOLERANCE_PX = 1.5
 

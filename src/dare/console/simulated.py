@@ -16,7 +16,8 @@ from dare.console import messages
 from dare.console.far_scanner import FarScanner
 from dare.console.messages import Json
 from dare.console.sources import LiveFrame, Site
-from dare.geometry import Plane, corners_mm
+from dare.geometry import corners_mm
+from dare.probe import Plane
 from dare.simulation import Hand, Scanner, Transducer
 from dare.simulation.paths import rigid
 from dare.simulation.phantom import RADIUS_MM

@@ -6,7 +6,7 @@ from pathlib import Path
 from dare.arrays import Floats, Mask
 from dare.io.frames import Frames
 from dare.io.poses import Poses
-from dare.sweep import Probe
+from dare.probe import Probe
 from dare.tracking.transforms import Link, Track
 
 

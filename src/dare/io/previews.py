@@ -7,9 +7,9 @@ import numpy as np
 
 from dare import progress
 from dare.arrays import Array
-from dare.geometry import Plane
 from dare.io.formats.image_folder import frame_names, write_images
 from dare.io.tables.pose_writer import write_pose_table
+from dare.probe import Plane
 from dare.view import View
 
 PREVIEW_FILES = [f"{folder}{'[0-9]' * digits}.png" for folder in ("", "covered/", "confidence/") for digits in (4, 5)]

@@ -18,7 +18,7 @@ from dare.live.link import log
 from dare.live.receiver import Frame
 from dare.output import PathLike
 from dare.picture.area import Picture
-from dare.sweep import picture_bounds
+from dare.probe import picture_bounds
 
 MaskChoice = PathLike | ArrayLike | None
 

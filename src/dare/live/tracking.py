@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
-from dare.geometry import Plane, pose_fault
+from dare.geometry import checked_pose, pose_fault
 from dare.io.formats.plus_config import read_config
 from dare.live.contents import is_ok
 from dare.live.history import History
@@ -82,7 +82,7 @@ class Tracking:
         self.image_frame = capitalised(image_frame or (self.config and self.config.image_frame) or "Image")
         self.fixed = dict(self.config.transforms) if self.config else {}
         if image_to_probe is not None:
-            self.fixed[self.image_frame, "Probe"] = Track.of(Plane.checked(image_to_probe, (1, 1)).image_to_world)
+            self.fixed[self.image_frame, "Probe"] = Track.of(checked_pose(image_to_probe))
         self.reference = capitalised(reference) if reference else None
         self.image_name, self.tool = image_name, tool
         self.time_offset_s, self.max_gap_s = time_offset_s, max_gap_s

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from dare.errors import DareError
-from dare.geometry import Plane
+from dare.probe import Plane
 from dare.store.snapshot import Snapshot
 from dare.view import View
 

@@ -12,7 +12,7 @@ from scipy import ndimage
 from dare.arrays import Array, Mask, Pixels
 from dare.picture.fan import Fan, fan_from_face, fit_fan, with_radii
 from dare.picture.screen import Screen, survey
-from dare.sweep import Probe, picture_bounds
+from dare.probe import Probe, picture_bounds
 
 SAMPLE_FRAMES = 48
 _MIN_SIDE_PX = 16

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Floats, Mask, Shape
-from dare.sweep import Probe
+from dare.probe import Probe
 
 _ON_LINE_PX = 1.5
 _HALF_ANGLES_DEG = np.arange(4.0, 82.0, 0.5)

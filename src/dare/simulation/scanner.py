@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from dare import progress
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
-from dare.geometry import Plane, checked_poses, pixel_size_mm, probe_to_world
+from dare.geometry import checked_pose, checked_poses, pixel_size_mm, probe_to_world
 from dare.memory import require_memory
 from dare.simulation import echoes
 from dare.simulation.display import Display
@@ -57,7 +57,7 @@ class Scanner:
 
     def frame(self, image_to_world: ArrayLike) -> Pixels:
         """The picture of a probe that is set down at this true pose, so that it presses but does not drag."""
-        pose = Plane.checked(image_to_world, self.shape).image_to_world
+        pose = checked_pose(image_to_world)
         return self._draw(self._probe_to_world(pose), np.zeros(3))
 
     def frames(self, image_to_world: ArrayLike) -> Pixels:

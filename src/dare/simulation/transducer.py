@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from dare.arrays import Floats, Mask, Shape
+from dare.probe import Probe
 from dare.simulation.limits import require_within
 from dare.simulation.phantom import ASSUMED_SPEED_M_S
-from dare.sweep import Probe
 
 # Standard deviations of the point-spread function at the focus, in wavelengths.
 AXIAL_WIDTH = 0.4

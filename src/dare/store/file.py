@@ -18,9 +18,9 @@ import numpy as np
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import checked_shape
+from dare.probe import Probe
 from dare.store.frames import PixelFile
 from dare.store.snapshot import Segment
-from dare.sweep import Probe
 
 MAGIC = b"\x89DARE\r\n\x1a"
 FORMAT_VERSION = 1

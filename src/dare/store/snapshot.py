@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from dare.arrays import Array, Floats, Mask, Pixels, Shape
+from dare.probe import Probe
 from dare.store.frames import FrameStore
-from dare.sweep import CHUNK_BYTES, FrameStream, Probe, Sweep
+from dare.sweep import CHUNK_BYTES, FrameStream, Sweep
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dare.arrays import Mask, Shape
-from dare.sweep import Probe
+from dare.probe import Probe
 
 NOMINAL_TIMES = "DareNominalTimestamps"
 """Present if the times were made up because PLUS and Slicer need some."""

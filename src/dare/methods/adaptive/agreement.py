@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dare.arrays import Array, Floats
-from dare.geometry import Plane, pixel_size_mm, unit
+from dare.geometry import pixel_size_mm, unit
 from dare.methods.adaptive.model import AdaptiveModel, AdaptiveSettings
+from dare.probe import Plane
 from dare.store.snapshot import Snapshot
 
 _SEARCH_MM = 12.0

@@ -12,9 +12,9 @@ import numpy as np
 from dare.arrays import Array
 from dare.kernels.compile import kernel, step
 from dare.kernels.vectors import Pose, dot, duals, length, minus, point_at, pose_of, put, vector
+from dare.probe import picture_bounds
 from dare.store.growing import Growing
 from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import picture_bounds
 
 SUPPORT = 0.84
 """The share of the way to its neighbour that a frame reaches."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from dare.arrays import Pixels
 from dare.methods.adaptive.entry import FEATHER_MM
+from dare.probe import picture_bounds
 from dare.store.pages import SLACK_BYTES
 from dare.store.snapshot import Segment
-from dare.sweep import picture_bounds
 
 
 def edge_map(segment: Segment, pixel_mm: float) -> Pixels | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from dare.arrays import Array, Floats, Shape
 from dare.errors import DareError
-from dare.geometry import Plane
 from dare.kernels.device import device_named
 from dare.methods.adaptive import chain
 from dare.methods.adaptive.describe import Request, Tables
@@ -18,6 +17,7 @@ from dare.methods.adaptive.plan import Plan, make_plan
 from dare.methods.adaptive.retire import retirements
 from dare.methods.adaptive.tissue import TissueEstimate
 from dare.methods.base import Model, Settings
+from dare.probe import Plane
 from dare.store.frames import FrameStore
 from dare.store.pages import Pages
 from dare.store.snapshot import Snapshot

@@ -29,8 +29,8 @@ from dare.methods.paper.lattice import (
     fixed_point,
     in_voxels,
 )
+from dare.probe import picture_bounds
 from dare.store.snapshot import Snapshot
-from dare.sweep import picture_bounds
 
 ADVICE = "Check that the poses are in mm. Use a larger voxel_mm, or method adaptive, which needs no voxels."
 

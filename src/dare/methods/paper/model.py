@@ -10,13 +10,14 @@ import numpy as np
 from dare import progress
 from dare.arrays import Array, Floats
 from dare.errors import DareError
-from dare.geometry import Plane, image_axes
+from dare.geometry import image_axes
 from dare.kernels.device import device_named
 from dare.methods.base import Model, Settings
 from dare.methods.paper.directory import directory_bytes
 from dare.methods.paper.index import Footprints, Part, build_part
 from dare.methods.paper.lattice import BRICK, MAX_FRAMES
 from dare.methods.paper.slab import Slab
+from dare.probe import Plane
 from dare.store.frames import FrameStore
 from dare.store.pages import Pages
 from dare.store.snapshot import Snapshot

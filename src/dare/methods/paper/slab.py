@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from dare.arrays import Array
-from dare.geometry import Plane
 from dare.kernels.access import gather, item, load_run, load_same, prefetch_fours, scatter, store_run
 from dare.kernels.compile import step
 from dare.kernels.device import Device
@@ -27,6 +26,7 @@ from dare.methods.paper.lattice import (
     in_voxels,
     place_in_brick,
 )
+from dare.probe import Plane
 
 # The int32 table. Lengths are voxels; FIXED has the pixels' fixed-point a, b and c; the two shears follow SHEARS.
 COLUMNS_A, COLUMNS_B, LAYERS, RADIUS, AXIS_A, AXIS_B, AXIS_C, ROWS, COLUMNS, FIXED = range(10)

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from dare.arrays import Floats, Mask, Pixels
-from dare.geometry import Plane
 from dare.methods.base import Model
 from dare.methods.plus import reslice
 from dare.methods.plus.clip import clip_mask
@@ -15,6 +14,7 @@ from dare.methods.plus.holes import fill_holes
 from dare.methods.plus.paste import SUMS_BYTES, TILE, paste
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling, frame_corners_mm
+from dare.probe import Plane
 from dare.store.snapshot import Segment, Snapshot
 from dare.view import View
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from dare.arrays import Array, Floats, Pixels
-from dare.geometry import Plane
 from dare.kernels.access import scatter, store_run, word_at
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, lane_numbers, larger, smaller, to_float, to_int
 from dare.kernels.threads import jobs, run
 from dare.methods.plus.grid import Grid
+from dare.probe import Plane
 from dare.view import View
 
 _BAND_ROWS = 16

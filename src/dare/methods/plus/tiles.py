@@ -18,8 +18,8 @@ from dare.kernels.compile import step
 from dare.kernels.threads import run
 from dare.methods.plus.clip import clip_bounds
 from dare.methods.plus.grid import Grid
+from dare.probe import picture_bounds
 from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import picture_bounds
 
 _GROUP_SIDE = 4
 GROUP_TILES = _GROUP_SIDE**3

@@ -6,13 +6,14 @@ from typing import Self
 import numpy as np
 
 from dare.arrays import Array, Floats, Mask, Pixels
-from dare.geometry import Plane, pixel_size_mm
+from dare.geometry import pixel_size_mm
 from dare.kernels.compile import kernel
 from dare.kernels.threads import jobs, run
 from dare.methods.base import Model, Settings
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.tiles import GROUP_TILES, Tiling, frame_corners_mm
 from dare.methods.tensor.fit import SUMS, TILE, accumulate, solve, terms
+from dare.probe import Plane
 from dare.store.snapshot import Segment, Snapshot
 from dare.view import View
 
