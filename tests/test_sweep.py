@@ -5,7 +5,7 @@ import pytest
 
 import dare
 from dare.geometry import image_to_probe, moved, probe_to_world, to_world
-from dare.sweep import FrameStream
+from dare.sweep import FORCE_N, UNUSABLE, FrameStream, Unusable
 from tests.scenes import pose, straight
 
 FRAMES, POSES = np.zeros((3, 4, 5), np.uint8), straight(3)
@@ -84,3 +84,28 @@ def test_the_probe_pose_is_rigid_at_the_face_and_moves_along_the_images_axes():
     np.testing.assert_allclose((rigid @ image_to_probe(image, face))[:, [0, 1, 3]], image[:, [0, 1, 3]], atol=1e-12)
     shifted = moved(image, face, (0, 0.6, 0), (15, 25, 35))
     np.testing.assert_allclose(to_world(shifted, [face]), to_world(image, [(20, 5)]))
+
+
+def test_values_and_notes_follow_the_selected_frames():
+    sweep = dare.Sweep(FRAMES, POSES, values={FORCE_N: [1, np.nan, 3], UNUSABLE: [0, 0, Unusable.FROZEN]}, notes=["a"])
+    part = sweep.select([1, 2])
+    np.testing.assert_array_equal(part.values[FORCE_N], [np.nan, 3])
+    assert (part.usable.tolist(), part.notes) == ([True, False], ("a",))
+
+
+@pytest.mark.parametrize("values", [{"a": [1, 2]}, {"a": [1, 2, np.inf]}, {"a": "abc"}, {1: [1, 2, 3]}, [1, 2, 3]])
+def test_values_must_be_one_number_for_each_frame(values):
+    with pytest.raises(dare.DareError, match="values"):
+        dare.Sweep(FRAMES, POSES, values=values)
+
+
+def test_a_recording_splits_at_a_long_pause_and_where_the_clock_goes_back():
+    frames = np.arange(7, dtype=np.uint8).reshape(7, 1, 1)
+    passes = dare.Sweep(frames, straight(7), [0, 2.9, 2.8, 6, 6.1, 1, 1.1]).split()
+    assert [each.frames.ravel().tolist() for each in passes] == [[0, 1, 2], [3, 4], [5, 6]]
+    assert len(dare.Sweep(frames, straight(7)).split()) == 1
+
+
+def test_the_probe_stands_at_the_middle_of_its_face():
+    sweep = dare.Sweep(FRAMES[:1], [[[0, 0.2, 0, 1], [0.5, 0, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]]])
+    np.testing.assert_allclose(sweep.probe_to_world, [[[0, 1, 0, 1], [1, 0, 0, 3], [0, 0, -1, 3], [0, 0, 0, 1]]])

@@ -1,19 +1,48 @@
 """A sweep: the frames of one continuous movement of the probe, and where each was."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dare.arrays import Floats, Mask, Pixels, Shape
 from dare.errors import DareError
-from dare.geometry import as_floats, checked_poses, checked_shape
+from dare.geometry import as_floats, checked_poses, checked_shape, probe_to_world
 from dare.memory import require_memory
 from dare.probe import Probe
 
 CHUNK_BYTES = 1 << 24
+PASS_GAP_S = 3.0
+"""After this long without a tracked frame, the next starts a new pass."""
+_DISORDER_S = 0.25
+"""A frame may be stamped this much earlier than the one before. More means that the clock was set back."""
+MAX_VALUES = 64
+
+FORCE_N = "force_n"
+"""How hard the probe pressed on the skin."""
+BREATHING_PHASE = "breathing_phase"
+"""From 0 to 1 through a breath: 0 and 1 at the end of breathing out, 0.5 at the end of breathing in."""
+LOSSY = "lossy"
+"""1 where the pixels went through lossy compression between the sites."""
+UNUSABLE = "unusable"
+"""0, or the `Unusable` reason for which a frame is kept in the exam but left out of previews."""
+
+
+class Unusable(IntEnum):
+    """Exams store these numbers, so they never change."""
+
+    FROZEN = 1
+    OFF_SKIN = 2
+    WRONG_POSE = 3
+
+
+def starts_pass(step_s: float) -> bool:
+    """Whether a frame that is stamped `step_s` after the one before starts a new pass."""
+    return not -_DISORDER_S < step_s < PASS_GAP_S
 
 
 @dataclass(frozen=True)
@@ -30,6 +59,8 @@ class Sweep:
 
     `frames` is (N, rows, columns) uint8 and `image_to_world` is (N, 4, 4). `mask` is (rows, columns), true where
     there is picture; with none, every pixel counts. With no `probe`, a linear one sits on the picture's top row.
+    `values` holds, by name, one number for each frame, NaN where it is not known. `notes` say what was assumed or
+    dropped in reading the sweep.
     """
 
     def __init__(
@@ -41,6 +72,8 @@ class Sweep:
         *,
         probe: Probe | None = None,
         name: str = "",
+        values: Mapping[str, ArrayLike] | None = None,
+        notes: Iterable[str] = (),
     ) -> None:
         self._frames = frames if isinstance(frames, FrameStream) else _checked_frames(frames)
         count = self._frames.shape[0]
@@ -56,6 +89,8 @@ class Sweep:
             raise DareError(f"probe must be a dare.Probe, or None for a linear one, not {probe!r}.")
         self.probe = probe or Probe.linear(self.shape, self.mask)
         self.name = str(name)
+        self.values = checked_values({} if values is None else values, count)
+        self.notes = (notes,) if isinstance(notes, str) else tuple(map(str, notes))
 
     def __len__(self) -> int:
         return len(self.image_to_world)
@@ -74,6 +109,16 @@ class Sweep:
                 frames[start : start + len(chunk)] = chunk
             self._frames = frames
         return self._frames
+
+    @property
+    def probe_to_world(self) -> Floats:
+        """(N, 4, 4): the rigid pose of the middle of the probe's face, with the image's axes."""
+        return probe_to_world(self.image_to_world, self.probe.face_px)
+
+    @property
+    def usable(self) -> Mask:
+        """For each frame, whether previews may show it."""
+        return is_usable(self.values, len(self))
 
     def chunks(self) -> Iterator[tuple[int, Pixels]]:
         """Yield (index of the first frame, a few frames), in order."""
@@ -95,13 +140,46 @@ class Sweep:
             kept[keep if isinstance(keep, slice) else np.asarray(keep)] = True
         except (IndexError, TypeError, ValueError) as error:
             raise DareError(f"Cannot select those of {len(self)} frames: {error}.") from error
+        stop = len(self) - int(kept[::-1].argmax())
 
         def chunks() -> Iterator[Pixels]:
-            return (chunk[kept[start : start + len(chunk)]] for start, chunk in self.chunks())
+            for start, chunk in self.chunks():
+                if start >= stop:  # What follows the last kept frame need not be decoded.
+                    return
+                yield chunk[kept[start : start + len(chunk)]]
 
         stream = FrameStream((int(kept.sum()), *self.shape), chunks)
         times = None if self.timestamps_s is None else self.timestamps_s[kept]
-        return Sweep(stream, self.image_to_world[kept], times, self.mask, probe=self.probe, name=self.name)
+        values = {name: numbers[kept] for name, numbers in self.values.items()}
+        return self.changed(frames=stream, image_to_world=self.image_to_world[kept], timestamps_s=times, values=values)
+
+    def split(self) -> list["Sweep"]:
+        """The passes in one recording. As in live recording, one ends at a long pause or where the clock goes back."""
+        steps_s = [] if self.timestamps_s is None else np.diff(self.timestamps_s).tolist()
+        starts = [index + 1 for index, step_s in enumerate(steps_s) if starts_pass(step_s)]
+        if not starts:
+            return [self]
+        return [self.select(slice(*ends)) for ends in zip([0, *starts], [*starts, len(self)], strict=True)]
+
+    def changed(self, **arguments: Any) -> "Sweep":
+        """A sweep like this one, but for the given arguments of `Sweep`. No frame is read or copied."""
+        names = ("image_to_world", "timestamps_s", "mask", "probe", "name", "values", "notes")
+        return Sweep(**{"frames": self._frames, **{name: getattr(self, name) for name in names}, **arguments})
+
+
+def is_usable(values: Mapping[str, Floats], count: int) -> Mask:
+    """For each of `count` frames, whether nothing marks it as `UNUSABLE`."""
+    return ~(values[UNUSABLE] > 0) if UNUSABLE in values else np.ones(count, bool)
+
+
+def checked_values(values: Mapping[str, ArrayLike], count: int) -> dict[str, Floats]:
+    if not (isinstance(values, Mapping) and len(values) <= MAX_VALUES and all(isinstance(key, str) for key in values)):
+        raise DareError(f"values must be a dict of at most {MAX_VALUES} names, each with one number for each frame.")
+    checked = {name: as_floats(numbers, f"values[{name!r}]") for name, numbers in values.items()}
+    for name, numbers in checked.items():
+        if numbers.shape != (count,) or np.isinf(numbers).any():
+            raise DareError(f"values[{name!r}] must hold a finite number or NaN for each of the {count} frames.")
+    return checked
 
 
 def _checked_frames(frames: ArrayLike) -> Pixels:
