@@ -38,6 +38,18 @@ def browser():
         chromium.close()
 
 
+@pytest.fixture
+def firefox(tmp_path_factory):
+    """A tab of headless Firefox, whose pages must raise no error."""
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    require(program, "Firefox is not installed")
+    from tests.firefox import running_firefox
+
+    with running_firefox(program, tmp_path_factory.mktemp("firefox")) as tab:
+        yield tab
+    assert tab.faults == []
+
+
 @dataclass
 class Outcome:
     code: int
