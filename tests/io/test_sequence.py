@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dare
-from dare.io.formats.plus_config import read_config
 from dare.io.formats.sequence import read_sequence
+from dare.plus_config import read_config
 from dare.tracking.transforms import link_of
 from tests.io import files
 from tests.io.files import CALIBRATION, COUNT, FRAMES, PROBE, REFERENCE, TIMES_S, TRUTH, assert_placed, refusal

@@ -11,11 +11,11 @@ from dare.errors import DareError
 from dare.geometry import as_floats
 from dare.io.footage import Footage
 from dare.io.formats.image_folder import read_image
-from dare.io.formats.plus_config import PlusConfig
 from dare.io.frames import Frames
 from dare.io.options import is_path
 from dare.picture.area import SAMPLE_FRAMES, Picture, find_picture
 from dare.picture.fan import fit_fan
+from dare.plus_config import PlusConfig
 
 
 def choose_picture(frames: Frames, footage: Footage, config: PlusConfig | None, choice: Any) -> Picture:

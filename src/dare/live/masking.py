@@ -11,13 +11,13 @@ from dare.arrays import Mask, Pixels
 from dare.errors import DareError
 from dare.geometry import pixel_size_mm
 from dare.io.footage import Footage
-from dare.io.formats.plus_config import PlusConfig
 from dare.io.frames import Frames
 from dare.io.masking import choose_picture
 from dare.live.link import log
 from dare.live.receiver import Frame
 from dare.output import PathLike
 from dare.picture.area import Picture
+from dare.plus_config import PlusConfig
 from dare.probe import picture_bounds
 
 MaskChoice = PathLike | ArrayLike | None

@@ -8,12 +8,12 @@ import numpy as np
 from dare.arrays import Floats, Mask, Pixels
 from dare.methods.base import Model
 from dare.methods.plus import reslice
-from dare.methods.plus.clip import clip_mask
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.holes import fill_holes
 from dare.methods.plus.paste import SUMS_BYTES, TILE, paste
 from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling, frame_corners_mm
+from dare.picture.clip import clip_mask
 from dare.probe import Plane
 from dare.store.snapshot import Segment, Snapshot
 from dare.view import View
@@ -70,5 +70,5 @@ def _bytes(grid: Grid) -> int:
 
 
 def _pasted(settings: PlusSettings, segment: Segment) -> Mask:
-    inside = clip_mask(segment.shape, settings.clip_px, settings.fan)
+    inside = clip_mask(segment.shape, settings.clip_px, settings.clip_fan)
     return inside & segment.mask if settings.clip_px is None and segment.mask is not None else inside

@@ -9,6 +9,7 @@ import numpy as np
 from dare.errors import DareError
 from dare.methods.base import Settings
 from dare.methods.plus.config import options_in
+from dare.picture.fan import Fan
 
 COMPOUNDINGS = ("mean", "maximum", "latest")
 
@@ -55,6 +56,13 @@ class PlusSettings(Settings):
     @property
     def fills_holes(self) -> bool:
         return self.stick_length >= 3
+
+    @property
+    def clip_fan(self) -> Fan | None:
+        if self.fan is None:
+            return None
+        low, high, column, row, inner, outer = self.fan
+        return Fan(apex_px=(column, row), angles_deg=(min(low, high), max(low, high)), radii_px=(inner, outer))
 
     @classmethod
     def names(cls) -> list[str]:

@@ -16,8 +16,8 @@ from dare.arrays import Array, Floats, Mask
 from dare.geometry import to_world, unit
 from dare.kernels.compile import step
 from dare.kernels.threads import run
-from dare.methods.plus.clip import clip_bounds
 from dare.methods.plus.grid import Grid
+from dare.picture.clip import clip_bounds
 from dare.probe import picture_bounds
 from dare.store.snapshot import Segment, Snapshot
 

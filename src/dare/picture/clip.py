@@ -6,6 +6,7 @@ import numpy as np
 
 from dare.arrays import Mask, Shape
 from dare.errors import DareError
+from dare.picture.fan import Fan
 
 
 def clip_bounds(shape: Shape, clip_px: Sequence[float] | None) -> tuple[int, int, int, int]:
@@ -19,15 +20,15 @@ def clip_bounds(shape: Shape, clip_px: Sequence[float] | None) -> tuple[int, int
     return bounds
 
 
-def clip_mask(shape: Shape, clip_px: Sequence[float] | None, fan: Sequence[float] | None) -> Mask:
-    """`clip_px` is (column, row, width, height); `fan` is two angles, the origin, and two radii."""
+def clip_mask(shape: Shape, clip_px: Sequence[float] | None, fan: Fan | None) -> Mask:
+    """`clip_px` is (column, row, width, height)."""
     top, bottom, left, right = clip_bounds(shape, clip_px)
     inside = np.zeros(shape, bool)
     inside[top : bottom + 1, left : right + 1] = True
     if fan is not None:
-        low, high = sorted(np.tan(np.radians(fan[:2])))
-        x, y = np.arange(shape[1]) - fan[2], np.arange(shape[0])[:, None] - fan[3]
-        inner, outer = (np.sqrt(np.maximum(radius**2 - y**2, 0)) for radius in fan[4:])
+        low, high = sorted(np.tan(np.radians(fan.angles_deg)))
+        x, y = np.arange(shape[1]) - fan.apex_px[0], np.arange(shape[0])[:, None] - fan.apex_px[1]
+        inner, outer = (np.sqrt(np.maximum(radius**2 - y**2, 0)) for radius in fan.radii_px)
         # PLUS draws each edge one pixel further left or right; the rest is for rounding in the tangents.
         margin = 1 - 1e-5
         inside &= (x >= np.maximum(low * y, -outer) + margin) & (x <= np.minimum(high * y, outer) - margin)
