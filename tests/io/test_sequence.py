@@ -194,7 +194,7 @@ def test_a_calibration_of_unit_scale_needs_a_pixel_size(tmp_path, scan):
 def test_clip_and_fan_are_those_of_plus(tmp_path, scan):
     clip = 'ClipRectangleOrigin="4 2" ClipRectangleSize="20 30"'
     mask = dare.read_sweep(scan(), config=files.config(tmp_path / "c.xml", clip), mask="config").mask
-    assert dare.sweep.picture_bounds(mask.shape, mask) == (2, 23, 4, 24)
+    assert dare.probe.picture_bounds(mask.shape, mask) == (2, 23, 4, 24)
 
     fan = 'FanAnglesDeg="-10 45" FanOriginPixel="12 -3" FanRadiusStartPixel="6" FanDepth="22"'
     sweep = dare.read_sweep(scan(), config=files.config(tmp_path / "c.xml", f"{clip} {fan}"))
