@@ -63,3 +63,24 @@ def test_blank_and_constant_images_have_defined_scores(shape, level):
 def test_images_of_different_sizes_are_refused():
     with pytest.raises(DareError, match="cannot be compared"):
         metrics.score(noise(0)[1:], noise(0), EVERYWHERE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_anatomy_is_the_correlation_of_two_blurs_once_the_mean_frame_is_gone(seed):
+    pixel_mm = np.random.default_rng(seed).uniform(0.05, 1.5, 2)
+    truth, mean_frame = noise(seed), noise(seed + 20) / 2
+    image = truth // 2 + noise(seed + 10) // 3
+    bands = [
+        gaussian_filter(each - mean_frame, 0.5 / pixel_mm[::-1])
+        - gaussian_filter(each - mean_frame, 4 / pixel_mm[::-1])
+        for each in (image, truth)
+    ]
+    expected = pearsonr(bands[0].ravel(), bands[1].ravel()).statistic
+    assert metrics.anatomy(image, truth, mean_frame, pixel_mm) == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_blank_preview_is_the_mean_frame_and_shows_no_anatomy():
+    mean_frame = noise(1) / 2
+    image = metrics.filled(np.zeros(SHAPE, np.uint8), ~EVERYWHERE, mean_frame)
+    assert metrics.ncc(image, noise(0)) == metrics.ncc(mean_frame, noise(0))
+    assert metrics.anatomy(image, noise(0), mean_frame, 0.1) == 0

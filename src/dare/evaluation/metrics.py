@@ -6,11 +6,13 @@ Every score is finite, whatever the images. `region`, where given, is true for t
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dare.arrays import Array, Floats, Mask, Pixels
 from dare.errors import DareError
 
 _SSIM_WINDOW_PX = 7
+_SPECKLE_BLUR_MM, _SHADING_BLUR_MM = 0.5, 4.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,44 @@ def ncc(image: Array, truth: Array, region: Mask | None = None) -> float:
     b -= b.mean()
     spread = np.sqrt((a * a).sum() * (b * b).sum())
     return float(np.clip((a * b).sum() / spread, -1, 1)) if spread > 0 else 0.0
+
+
+def filled(image: Array, covered: Mask, mean_frame: Array) -> Array:
+    """The preview, with the mean of the frames that it was built from in its holes."""
+    return np.where(covered, image, mean_frame)
+
+
+def anatomy(image: Array, truth: Array, mean_frame: Array, pixel_mm: ArrayLike, region: Mask | None = None) -> float:
+    """The correlation of what is particular to this pose, at sizes between speckle and shading.
+
+    Skin and depth gain travel with the probe, so `mean_frame` is taken from both images. Give a `filled` image.
+    `pixel_mm` is the step to the next column and to the next row.
+    """
+    return ncc(structures(image - mean_frame, pixel_mm), structures(truth - mean_frame, pixel_mm), region)
+
+
+def structures(image: Array, pixel_mm: ArrayLike) -> Array:
+    """SciPy's Gaussian blur of 0.5 mm minus that of 4 mm. As a cosine transform, its cost is the same at any width."""
+    from scipy.fft import dctn, idctn
+
+    (rows, columns), (column_mm, row_mm) = image.shape, np.broadcast_to(pixel_mm, 2)
+    fine, coarse = (
+        np.outer(_blur_gains(rows, blur_mm / row_mm), _blur_gains(columns, blur_mm / column_mm))
+        for blur_mm in (_SPECKLE_BLUR_MM, _SHADING_BLUR_MM)
+    )
+    # The offset has no structure, and taking it off keeps a constant image exactly at 0.
+    band: Array = idctn(dctn(image.astype(np.float64) - image.flat[0]) * (fine - coarse))
+    return band
+
+
+def _blur_gains(length: int, sigma_px: float) -> Floats:
+    """What a Gaussian blur, mirrored at the edges, does to each cosine."""
+    from scipy.fft import dct
+    from scipy.ndimage import gaussian_filter1d
+
+    impulse = np.eye(1, length)[0]
+    gains: Floats = dct(gaussian_filter1d(impulse, sigma_px)) / dct(impulse)
+    return gains
 
 
 def ssim(image: Pixels, truth: Pixels, region: Mask | None = None) -> float:
