@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dare import progress
 from dare.arrays import Array, Pixels
 from dare.errors import DareError
 from dare.io.limits import check_size
 from dare.memory import require_memory
+from dare.picture.colour import to_grey
 from dare.sweep import FrameStream
 
 PIECE_BYTES = 1 << 22
@@ -70,9 +70,9 @@ def grey_frames(path: Path, shape: tuple[int, int, int], dtype: np.dtype, decode
     if dtype.kind not in "uif":
         raise DareError(f"{path.name} holds {dtype} values, which are not grey levels.\nSave B-mode images as uint8.")
     if dtype == np.uint8:
-        return Frames(shape, lambda wanted: map(_luma, decode(wanted)))
+        return Frames(shape, lambda wanted: map(_grey, decode(wanted)))
     gain = np.float32(255 / _white_level(path, decode(np.arange(shape[0]))))
-    return Frames(shape, lambda wanted: (_luma((piece * gain + 0.5).astype(np.uint8)) for piece in decode(wanted)))
+    return Frames(shape, lambda wanted: (_grey((piece * gain + 0.5).astype(np.uint8)) for piece in decode(wanted)))
 
 
 def _white_level(path: Path, recording: Iterable[Array]) -> float:
@@ -93,13 +93,10 @@ def _white_level(path: Path, recording: Iterable[Array]) -> float:
     return float(2 ** math.ceil(highest).bit_length() - 1)
 
 
-def _luma(piece: Pixels) -> Pixels:
+def _grey(piece: Pixels) -> Pixels:
     if piece.ndim == 3:
         return piece
-    if piece.shape[3] < 3:
-        return piece[..., 0]
-    strip = Image.fromarray(piece.reshape(-1, *piece.shape[2:]))
-    return np.asarray(strip.convert("L")).reshape(piece.shape[:3])
+    return piece[..., 0] if piece.shape[3] < 3 else np.array([to_grey(frame) for frame in piece])
 
 
 def pieces(indices: Array, frame_bytes: int) -> list[Array]:

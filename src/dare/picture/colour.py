@@ -1,0 +1,112 @@
+"""Grey B-mode from a colour picture, without Doppler flow and coloured marks.
+
+A scanner may tint B-mode, but then each brightness still has one colour. Whatever has neither that colour nor none
+was painted over the echoes. Flow becomes black, as blood is in B-mode. Thin lines, such as the box around the flow,
+take the grey of their surroundings. Each frame is judged alone, so files and streams agree.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+from dare.arrays import Array, Mask, Pixels
+
+_NEUTRAL = 128
+_FAINTEST_COLOUR = 24
+"""In steps of Cb or Cr. Pure red or blue has 127, and the noise of a frame grabber or a codec about 10."""
+_BAND_LEVELS = 8
+_TINT_STEP = 16
+"""The most that a tint changes from one band of brightness to the next."""
+_TINT_SAMPLES = 8000
+_FLAT_LEVELS = 2
+_LEAST_SPECKLE = 0.02
+"""With a smaller share of speckle, a frame has no tint to be seen."""
+_AROUND = np.array([(down, across) for down in (-4, 0, 4) for across in (-4, 0, 4) if down or across])
+
+
+def to_grey(pixels: Pixels) -> Pixels:
+    """The B-mode of one frame: (rows, columns, 3) in RGB, or with a fourth channel that is ignored."""
+    return image_to_grey(Image.fromarray(pixels[..., :3]))
+
+
+def image_to_grey(image: Image.Image) -> Pixels:
+    """`to_grey` for an image of mode RGB or YCbCr."""
+    luma = image.getchannel(0) if image.mode == "YCbCr" else image.convert("L")
+    half = image.reduce(2).convert("YCbCr")
+    return without_colour(np.asarray(luma), np.asarray(half.getchannel(1)), np.asarray(half.getchannel(2)))
+
+
+def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
+    """`to_grey` for the planes of a video frame, whose Cb and Cr have one value for each 2 x 2 pixels."""
+    coloured = (np.maximum(cb, cr) > _NEUTRAL + _FAINTEST_COLOUR) | (np.minimum(cb, cr) < _NEUTRAL - _FAINTEST_COLOUR)
+    if not coloured.any():
+        return luma
+    half = np.asarray(Image.fromarray(luma).reduce(2))
+    painted = coloured.copy()
+    tint = _tints(half, cb, cr)[half[coloured] // _BAND_LEVELS]
+    painted[coloured] = _is_painted(_colours(cb[coloured], cr[coloured]), tint)
+    flow = _grown(_shrunk(_shrunk(painted)))
+    # A cell at the rim is only partly painted, which may not show in its colour.
+    covered = _grown(painted)
+    rows, columns = np.nonzero(covered)
+    levels = np.where(_grown(_grown(flow))[rows, columns], 0, _surrounding_grey(half, covered, rows, columns))
+    grey = np.pad(luma, [(0, side % 2) for side in luma.shape])
+    grey.reshape(half.shape[0], 2, half.shape[1], 2)[rows, :, columns, :] = levels[:, None, None]
+    return grey[: luma.shape[0], : luma.shape[1]]
+
+
+def _is_painted(colour: Array, tint: Array) -> Mask:
+    """Whether a colour is far from every mixture of grey with the tint."""
+    share = np.clip((colour * tint.conj()).real / (np.abs(tint) ** 2 + 1), 0, 1)
+    # Codecs smear a tint from bright speckle into the dark beside it, so a strong tint is less exact.
+    return np.asarray(np.abs(colour - share * tint) > _FAINTEST_COLOUR + np.abs(tint) / 4)
+
+
+def _colours(cb: Pixels, cr: Pixels) -> Array:
+    """Points in the plane of colours, as complex numbers. Grey is 0."""
+    return (cb.astype(np.float32) - _NEUTRAL) + 1j * (cr.astype(np.float32) - _NEUTRAL)
+
+
+def _tints(luma: Pixels, cb: Pixels, cr: Pixels) -> Array:
+    """B-mode's colour in each band of brightness, followed in small steps from the typical colour of the speckle."""
+    tints = np.zeros(256 // _BAND_LEVELS, np.complex64)
+    speckle = np.flatnonzero(np.abs(np.diff(luma.ravel().astype(np.int16))) > _FLAT_LEVELS)
+    if len(speckle) < luma.size * _LEAST_SPECKLE:
+        return tints
+    speckle = speckle[:: len(speckle) // _TINT_SAMPLES + 1]
+    bands, colours = luma.ravel()[speckle] // _BAND_LEVELS, _colours(cb.ravel()[speckle], cr.ravel()[speckle])
+    typical = np.median(colours.real) + 1j * np.median(colours.imag)
+    start = int(np.bincount(bands, np.abs(colours - typical) <= _TINT_STEP).argmax())
+    for onwards in (range(start, len(tints)), range(start, -1, -1)):
+        tint = typical
+        for band in onwards:
+            in_band = colours[bands == band]
+            if len(near := in_band[np.abs(in_band - tint) <= _TINT_STEP]):
+                tint = near.mean()
+            tints[band] = tint
+    return tints
+
+
+def _surrounding_grey(luma: Pixels, covered: Mask, rows: Array, columns: Array) -> Array:
+    around = (
+        np.clip(rows + _AROUND[:, :1], 0, luma.shape[0] - 1),
+        np.clip(columns + _AROUND[:, 1:], 0, luma.shape[1] - 1),
+    )
+    clear = ~covered[around]
+    return np.asarray((luma[around] * clear).sum(axis=0) // np.maximum(clear.sum(axis=0), 1))
+
+
+def _grown(mask: Mask) -> Mask:
+    return _with_neighbours(mask, np.logical_or)
+
+
+def _shrunk(mask: Mask) -> Mask:
+    return _with_neighbours(mask, np.logical_and)
+
+
+def _with_neighbours(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
+    """Over 3 x 3 cells. SciPy's filters take twenty times as long, which every colour frame would pay."""
+    wide = np.pad(mask, 1, "edge")
+    across = combine(combine(wide[:, :-2], wide[:, 1:-1]), wide[:, 2:])
+    return combine(combine(across[:-2], across[1:-1]), across[2:])
