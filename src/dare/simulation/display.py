@@ -30,6 +30,9 @@ class Display:
         self._noise = np.empty_like(white)
         _spread(white, self._axial, np.tile(self._lateral[samples // 2], (len(white), 1)), self._noise)
         self._noise *= 10 ** (NOISE_DB / 20) / np.sqrt(2 * self.power_gain)
+        sliders = transducer.depth_gain_db
+        gain_db = np.interp(np.linspace(0, 1, samples), np.linspace(0, 1, len(sliders)), sliders)
+        self._gain_db = gain_db.astype(np.float32)[:, None]
         self._pixels_on_grid = transducer.pixels_on_grid.astype(np.float32)
 
     def picture(self, echo: Array, noise_key: int) -> Pixels:
@@ -39,7 +42,7 @@ class Display:
         start = noise_key % (self._noise.size - signal.size)
         signal += self._noise.ravel()[start : start + signal.size].reshape(signal.shape)
         signal *= signal
-        decibels = 10 * np.log10(signal[:, 0] + signal[:, 1] + 1e-12)
+        decibels = 10 * np.log10(signal[:, 0] + signal[:, 1] + 1e-12) + self._gain_db
         grey = np.clip((decibels - WHITE_DB + DYNAMIC_RANGE_DB) * (255 / DYNAMIC_RANGE_DB), 0, 255)
         image = np.zeros(self._transducer.shape, np.uint8)
         _scan_convert(grey, self._pixels_on_grid, image)

@@ -1,8 +1,8 @@
 """The kernels that gather echoes on a probe's grid of samples and lines, before the point-spread function.
 
 `echo` is (samples, 2, lines): the in-phase and quadrature parts. Points are in probe coordinates, either *at rest* or
-*displaced* by the probe. A `warp` table turns the one into the other by depth: row i holds what to add to x, y and z
-at y = WARP_TOP_MM + i * WARP_STEP_MM.
+*displaced* by the probe. A `warp` table turns the one into the other by place: `warp[column, row]` holds what to add to
+x, y and z at y = WARP_TOP_MM + row * WARP_STEP_MM. Its columns are WARP_COLUMN_MM apart, about x = 0.
 """
 
 import math
@@ -15,12 +15,18 @@ from dare.kernels.compile import kernel, step
 
 WARP_TOP_MM = -12.0
 WARP_STEP_MM = 0.25
+WARP_COLUMN_MM = 0.5
+MOST_STRAIN = 0.75
+"""Tissue is never squeezed by more than this share of its thickness."""
 SCATTERERS_PER_CELL = 8
 SLICE_REACH = 2.8
 """The beam's elevational profile ends this many standard deviations from the plane."""
 
 _MOST_GAIN = 6.0
 """Time-gain compensation stops here, as it would otherwise turn a long path through water white."""
+_LENS_MRAYL = 1.25
+_LENS_RETURNS = 0.7
+"""The share of a bounce in the lens that the array sends out again."""
 _PHASES = 256
 _CARRIER = np.exp(2j * np.pi * np.arange(_PHASES) / _PHASES).view(np.float64).reshape(-1, 2)
 
@@ -38,6 +44,7 @@ class Optics(NamedTuple):
     half_width_mm: float
     top_mm: float
     bottom_mm: float
+    lens_mm: float
 
 
 @step
@@ -51,19 +58,23 @@ def _transformed(matrix: Floats, x: float, y: float, z: float) -> tuple[float, f
 
 @step
 def _warped(warp: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
-    place = min(max((y - WARP_TOP_MM) / WARP_STEP_MM, 0.0), len(warp) - 1.001)
+    column = min(max(int(x / WARP_COLUMN_MM + len(warp) / 2), 0), len(warp) - 1)
+    place = min(max((y - WARP_TOP_MM) / WARP_STEP_MM, 0.0), warp.shape[1] - 1.001)
     i = int(place)
     share = place - i
     return (
-        x + warp[i, 0] + share * (warp[i + 1, 0] - warp[i, 0]),
-        y + warp[i, 1] + share * (warp[i + 1, 1] - warp[i, 1]),
-        z + warp[i, 2] + share * (warp[i + 1, 2] - warp[i, 2]),
+        x + warp[column, i, 0] + share * (warp[column, i + 1, 0] - warp[column, i, 0]),
+        y + warp[column, i, 1] + share * (warp[column, i + 1, 1] - warp[column, i, 1]),
+        z + warp[column, i, 2] + share * (warp[column, i + 1, 2] - warp[column, i, 2]),
     )
 
 
 @step
 def _surroundings(cylinders: Floats, x: float, y: float, z: float, beam: Floats) -> tuple[int, float, float]:
-    """The medium at a point, the distance to the nearest surface, and the cosine at which the beam meets that."""
+    """The medium at a point, the distance to the nearest surface, and the cosine at which the beam meets that.
+
+    A row of `cylinders` is a point on the axis, its direction (zeros for a ball) and the radius. Medium 0 is outside.
+    """
     medium, clearance, cosine = 0, math.inf, 1.0
     for i in range(len(cylinders)):
         dx, dy, dz = x - cylinders[i, 0], y - cylinders[i, 1], z - cylinders[i, 2]
@@ -71,10 +82,25 @@ def _surroundings(cylinders: Floats, x: float, y: float, z: float, beam: Floats)
         dx, dy, dz = dx - along * cylinders[i, 3], dy - along * cylinders[i, 4], dz - along * cylinders[i, 5]
         distance = math.sqrt(dx * dx + dy * dy + dz * dz) + 1e-12
         if distance < cylinders[i, 6]:
-            medium = int(cylinders[i, 7])
+            medium = i + 1
         if abs(distance - cylinders[i, 6]) < clearance:
             clearance, cosine = abs(distance - cylinders[i, 6]), abs(dx * beam[2] + dy * beam[3]) / distance
     return medium, clearance, cosine
+
+
+@step
+def _mirror(impedance: float, other: float) -> float:
+    return abs(impedance - other) / (impedance + other)
+
+
+@step
+def _ring_down(echo: Array, optics: Optics, line: int, impedance: float) -> None:
+    """Add the bounces between the array and the front of the lens, beyond which lies `impedance`."""
+    strength, range_mm = 1.0, optics.lens_mm
+    while range_mm > 0 and range_mm < (len(echo) - 1) * optics.sample_mm and strength > 1e-4:
+        strength *= _LENS_RETURNS * _mirror(impedance, _LENS_MRAYL)
+        echo[int(range_mm / optics.sample_mm), 1, line] += strength
+        range_mm += optics.lens_mm
 
 
 @kernel
@@ -83,21 +109,24 @@ def trace_beams(
 ) -> None:
     """Follow each beam through the solids: add the echoes of their surfaces, and fill `gains` for the scatterers.
 
-    `gains` is (samples, lines, 2): what is left of the beam, and that times the medium's backscatter. A row of `media`
-    is its backscatter, the share of the beam that survives one sample of it, and its impedance.
+    `gains` is (samples, lines, 3): what is left of the beam, that times the medium's backscatter, and whether the
+    medium breathes. A row of `media` is its backscatter, the share of the beam that survives one sample of it, its
+    impedance, and whether it breathes.
     """
     for line in range(len(beams)):
         beam = beams[line]
         medium, left, clearance = 0, 1.0, 0.0
         for sample in range(len(echo)):
-            # Compressed tissue passes faster than the samples do, but never twice as fast.
-            clearance -= 2 * optics.sample_mm
+            # Compressed tissue passes faster than the samples do.
+            clearance -= optics.sample_mm / (1 - MOST_STRAIN)
             if clearance <= 0:
                 range_mm = sample * optics.sample_mm
                 x, y, z = _warped(to_rest, beam[0] + range_mm * beam[2], beam[1] + range_mm * beam[3], 0.0)
                 entered, clearance, cosine = _surroundings(cylinders, x, y, z, beam)
-                if entered != medium and sample > 0:
-                    mirror = abs(media[entered, 2] - media[medium, 2]) / (media[entered, 2] + media[medium, 2])
+                if sample == 0:
+                    _ring_down(echo, optics, line, media[entered, 2])
+                elif entered != medium:
+                    mirror = _mirror(media[entered, 2], media[medium, 2])
                     # A glint where the surface faces the beam, and a dull echo from its roughness.
                     strength = left * mirror * (cosine**12 + 0.1 * cosine)
                     before = min(clearance / (cosine * optics.sample_mm + 1e-12), 1.0)
@@ -109,6 +138,7 @@ def trace_beams(
             left = min(left * media[medium, 1], _MOST_GAIN)
             gains[sample, line, 0] = left
             gains[sample, line, 1] = left * media[medium, 0]
+            gains[sample, line, 2] = media[medium, 3]
 
 
 @step

@@ -1,6 +1,8 @@
-"""How the probe is moved over the gelatin phantom, and how a tracker reports that."""
+"""How the probe is moved over the skin, and how a tracker reports that."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,13 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats
 from dare.simulation.limits import require_within
-from dare.simulation.phantom import RADIUS_MM
+from dare.simulation.subject import RADIUS_MM, Point, Subject
 
 FRAME_RATE_HZ = 30.0
 _STEP_MM = 0.19
 """The distance between frames that the number of strokes is chosen for."""
-_SUNK_MM = 1.5
-"""How far the middle of the face is held inside the surface, so that most of it touches."""
 
 
 def rigid(turn: Rotation, place_mm: ArrayLike) -> Floats:
@@ -33,7 +33,7 @@ def wander(rng: np.random.Generator, times_s: Floats, rate_hz: float) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class Hand:
-    """A freehand scan across the tubes. Its paths are rigid poses of the middle of the probe's face."""
+    """A freehand scan along z. Its paths are rigid poses of the middle of the probe's face."""
 
     length_mm: float = 16.0
     """Of a stroke along the phantom."""
@@ -45,11 +45,23 @@ class Hand:
     """The most that it strays sideways."""
     press_mm: float = 0.5
     """The most that it sinks and lifts."""
+    sunk_mm: float = 1.5
+    """How far the middle of the face is held inside the skin, so that most of it touches. Negative lifts it off."""
+    tilt_deg: Point = (0, 0, 0)
+    """A steady turn about the face, as a rotation vector: about x it fans, about y it twists and about z it rocks."""
+    radius_mm: float = RADIUS_MM
+    """Of the skin that it follows."""
 
     def __post_init__(self) -> None:
         require_within(1, 1000, length_mm=self.length_mm)
         require_within(0, 70, roll_deg=self.roll_deg, wobble_deg=self.wobble_deg)
         require_within(0, 5, sway_mm=self.sway_mm, press_mm=self.press_mm)
+        require_within(-100, 100, sunk_mm=self.sunk_mm)
+
+    @classmethod
+    def on(cls, subject: Subject, *, across_mm: float = 14.0, **settings: Any) -> "Hand":
+        """A hand that follows a subject's skin, and whose sweep goes `across_mm` over it to each side."""
+        return cls(radius_mm=subject.radius_mm, roll_deg=math.degrees(across_mm / subject.radius_mm), **settings)
 
     def sweep(self, frames: int, rng: np.random.Generator) -> Floats:
         """Slow strokes to and fro along the phantom, each from further around it than the last."""
@@ -65,14 +77,19 @@ class Hand:
         done = np.linspace(0, 1, frames)
         return self._poses(rng, (0.5 - done) * self.length_mm / 2, 0.9 * self.roll_deg * np.sin(2 * np.pi * done))
 
+    def stroke(self, frames: int, rng: np.random.Generator, across_mm: float = 0.0) -> Floats:
+        """Once along the whole length at a steady pace, `across_mm` over the skin from its top."""
+        along_mm = np.linspace(-0.5, 0.5, frames) * self.length_mm
+        return self._poses(rng, along_mm, np.full(frames, np.degrees(across_mm / self.radius_mm)))
+
     def _poses(self, rng: np.random.Generator, along_mm: Floats, roll_deg: Floats) -> Floats:
         times_s = np.arange(len(along_mm)) / FRAME_RATE_HZ
         wobble_deg = self.wobble_deg * np.stack([wander(rng, times_s, 0.12) for _ in "xyz"], axis=1)
         sway_mm, press_mm = self.sway_mm * wander(rng, times_s, 0.8), self.press_mm * wander(rng, times_s, 0.4)
         roll = Rotation.from_rotvec(np.outer(roll_deg, (0, 0, 1)), degrees=True)
-        from_axis_mm = np.stack([sway_mm, _SUNK_MM + press_mm - RADIUS_MM, along_mm], axis=1)
-        turn = roll * Rotation.from_rotvec(wobble_deg, degrees=True)
-        return rigid(turn, roll.apply(from_axis_mm) + np.array([0, RADIUS_MM, 0]))
+        from_axis_mm = np.stack([sway_mm, self.sunk_mm + press_mm - self.radius_mm, along_mm], axis=1)
+        turn = roll * Rotation.from_rotvec(wobble_deg + self.tilt_deg, degrees=True)
+        return rigid(turn, roll.apply(from_axis_mm) + np.array([0, self.radius_mm, 0]))
 
 
 @dataclass(frozen=True, kw_only=True)

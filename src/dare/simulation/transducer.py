@@ -4,7 +4,7 @@ Probe coordinates are mm from the middle of the face: x along the array, y down 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from dare.arrays import Floats, Mask, Shape
 from dare.probe import Probe
 from dare.simulation.limits import require_within
-from dare.simulation.phantom import ASSUMED_SPEED_M_S
+from dare.simulation.subject import ASSUMED_SPEED_M_S
 
 # Standard deviations of the point-spread function at the focus, in wavelengths.
 AXIAL_WIDTH = 0.4
@@ -30,11 +30,19 @@ class Transducer:
     pixel_mm: float = 0.125
     frequency_mhz: float = 6.0
     radius_mm: float | None = None
+    lens_mm: float = 0.0
+    """Sound bounces to and fro in a lens this thick: a bright line under the face, and in air a ladder of them."""
+    depth_gain_db: tuple[float, ...] = (0.0,)
+    """The gain sliders, evenly spaced from the face to the bottom, on top of the compensation for attenuation."""
 
     def __post_init__(self) -> None:
         require_within(4, 200, width_mm=self.width_mm, depth_mm=self.depth_mm)
         require_within(0.04, 2, pixel_mm=self.pixel_mm)
         require_within(1, 15, frequency_mhz=self.frequency_mhz)
+        require_within(0, 5, lens_mm=self.lens_mm)
+        require_within(1, 100, the_number_of_depth_gains=len(self.depth_gain_db))
+        for gain_db in self.depth_gain_db:
+            require_within(-60, 60, depth_gain_db=gain_db)
         if self.radius_mm is not None:
             require_within(self.width_mm / 2.5, 1000, radius_mm=self.radius_mm)
 
@@ -108,3 +116,8 @@ class Transducer:
 
 LINEAR = Transducer()
 CURVED = Transducer(width_mm=22.0, depth_mm=30.0, pixel_mm=0.18, frequency_mhz=5.0, radius_mm=22.0)
+
+_CLINICAL = Transducer(lens_mm=0.8, depth_gain_db=(-2.0, 4.0, 2.0, -3.0, -8.0))
+LIMB_LINEAR = replace(_CLINICAL, width_mm=38.0, depth_mm=35.0, pixel_mm=0.15, frequency_mhz=5.0)
+LIVER_LINEAR = replace(_CLINICAL, width_mm=56.0, depth_mm=75.0, pixel_mm=0.3, frequency_mhz=3.0)
+LIVER_CURVED = replace(_CLINICAL, width_mm=50.0, depth_mm=85.0, pixel_mm=0.4, frequency_mhz=2.5, radius_mm=55.0)
