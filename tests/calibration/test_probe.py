@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 from itertools import pairwise
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ import dare
 from dare import DareError
 from dare.calibration import NWires, Sightings, calibrate_probe, find_wires, read_wires, sight_wires
 from dare.geometry import corners_mm
-from dare.io.formats.plus_config import read_config
 from dare.io.formats.sequence_writer import write_sequence
 from dare.io.tables.pose_writer import write_pose_table
+from dare.plus_config import read_config
 from dare.simulation import simulate_wires
 from dare.simulation.files import write_wires
 from dare.simulation.rigs import TRANSDUCER, WIRES_MM
@@ -223,4 +222,4 @@ def test_a_config_that_does_not_fit_is_named_and_nothing_is_written(cli, folder,
 
 
 def test_the_simulators_config_holds_its_wires(folder):
-    assert np.array_equal(NWires.from_config(ElementTree.parse(folder / "wires.xml").getroot()).ends_mm, WIRES_MM)
+    assert np.array_equal(NWires.from_config(read_config(folder / "wires.xml")).ends_mm, WIRES_MM)

@@ -10,7 +10,7 @@ from dare.calibration import NWires, find_wires
 from dare.evaluation.metrics import score
 from dare.geometry import moved, pixel_size_mm
 from dare.io.formats.image_folder import image_names
-from dare.io.formats.plus_config import read_config
+from dare.plus_config import read_config
 from dare.simulation import Hand, Tracker, gelatin_phantom, simulate
 from tests.calibration.test_probe import PLUS_IMAGE_TO_PROBE
 
@@ -62,7 +62,7 @@ def wire_errors_mm(data, scratch):
         )
         for name in ("Calibration", "Validation")
     )
-    wires = NWires.from_config(read_config(data / "plus" / "PlusDeviceSet_fCal_Sim_SpatialCalibration_2.0.xml").root)
+    wires = NWires.from_config(read_config(data / "plus" / "PlusDeviceSet_fCal_Sim_SpatialCalibration_2.0.xml"))
     volume, errors = dare.reconstruct(built), []
     for frame, pose in zip(seen.frames[::2], seen.image_to_world[::2], strict=True):
         previews = (volume.reslice(pose, follow_tissue=follow).image for follow in (True, False))

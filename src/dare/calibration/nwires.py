@@ -1,13 +1,13 @@
 """The geometry of an N-wire phantom: in each N, a diagonal wire runs between two parallel ones."""
 
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from dare.arrays import Floats
 from dare.errors import DareError
 from dare.geometry import unit
+from dare.plus_config import PlusConfig
 
 MAX_PATTERNS = 8
 _PARALLEL_SINE = 0.02
@@ -31,27 +31,22 @@ class NWires:
             )
 
     @classmethod
-    def from_config(cls, root: Element) -> "NWires":
+    def from_config(cls, config: PlusConfig) -> "NWires":
         """The phantom of a PLUS device-set XML."""
         patterns = [
-            p for p in root.iterfind("PhantomDefinition/Geometry/Pattern") if p.get("Type", "").lower() == "nwire"
+            pattern.children("Wire")
+            for pattern in config.top.children("PhantomDefinition/Geometry/Pattern")
+            if pattern.text("Type", "").lower() == "nwire"
         ]
         if not patterns:
             raise DareError(
                 'The config defines no N-wire phantom: no <Pattern Type="NWire"> in PhantomDefinition/Geometry.\n'
                 "Use the config that you would give to fCal."
             )
-        try:
-            ends = [
-                [[wire.attrib[end].split() for end in ("EndPointFront", "EndPointBack")] for wire in p.iterfind("Wire")]
-                for p in patterns
-            ]
-            ends_mm = np.array(ends, dtype=np.float64).reshape(len(patterns), 3, 2, 3)
-        except (KeyError, ValueError) as error:
-            raise DareError(
-                "Each NWire pattern needs three Wire elements, with three numbers in EndPointFront and EndPointBack."
-            ) from error
-        return cls(ends_mm)
+        if any(len(wires) != 3 for wires in patterns):
+            raise DareError("Each NWire pattern needs three Wire elements: a side wire, the diagonal, the other side.")
+        ends = ("EndPointFront", "EndPointBack")
+        return cls(np.array([[[wire.numbers(end, 3) for end in ends] for wire in wires] for wires in patterns]))
 
     def __len__(self) -> int:
         return len(self.ends_mm)

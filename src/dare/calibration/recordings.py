@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from dare.calibration.spots import find_wires
 from dare.calibration.time_offset import TankRecording
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats.plus_config import PlusConfig, numbers, read_config
 from dare.io.frames import Frames
 from dare.io.masking import choose_picture
 from dare.io.options import ReadOptions, flag
@@ -22,6 +21,7 @@ from dare.io.placing import Tracking
 from dare.io.readers import open_footage
 from dare.io.recording import pose_sources, timed, track_frames
 from dare.output import PathLike
+from dare.plus_config import PlusConfig, read_config
 from dare.tracking.transforms import Link, capitalised, find_chain, name_of, routes_from
 
 _PLACING_OPTIONS = ("calibration", "pixel_mm", "probe_width_mm", "image_frame")
@@ -36,15 +36,26 @@ class FrameNames(NamedTuple):
 
     @classmethod
     def of(cls, config: PlusConfig) -> "FrameNames":
-        algorithm = config.root.find("vtkPlusProbeCalibrationAlgo")
-        given = {} if algorithm is None else algorithm.attrib
-        return cls(*(capitalised(given.get(f"{name}CoordinateFrame", name)) for name in ("Image", "Probe", "Phantom")))
+        algorithm = config.top.child("vtkPlusProbeCalibrationAlgo")
+        return cls(
+            *(algorithm.coordinate_frame(f"{name}CoordinateFrame", name) for name in ("Image", "Probe", "Phantom"))
+        )
 
 
-def read_wires(path: PathLike, config: PathLike, **reading: Any) -> Sightings:
+def read_wires(path: PathLike, config: PathLike, **reading: object) -> Sightings:
     """Find the config's N-wire phantom in a recording. `reading` takes the options of `read_sweep`."""
-    settings, options = read_config(config), ReadOptions.checked(reading)
-    wires, names = NWires.from_config(settings.root), FrameNames.of(settings)
+    return wires_in(path, ReadOptions.checked({"config": config, **reading}))
+
+
+def phantom_config(options: ReadOptions) -> PlusConfig:
+    if options.config is None:
+        raise DareError("Pass the PLUS config that holds the phantom's wiring and registration, with --config.")
+    return read_config(options.config)
+
+
+def wires_in(path: PathLike, options: ReadOptions) -> Sightings:
+    settings = phantom_config(options)
+    wires, names = NWires.from_config(settings), FrameNames.of(settings)
     footage, frames, tracking, _ = _open(path, options, settings)
     if tracking.named and capitalised(options.tool or names.probe) != names.probe:
         raise DareError(
@@ -65,10 +76,15 @@ def read_wires(path: PathLike, config: PathLike, **reading: Any) -> Sightings:
     return sight_wires(_EachFrame(frames), track.matrices[used], wires)
 
 
-def read_tank(path: PathLike, **reading: Any) -> TankRecording:
+def read_tank(path: PathLike, **reading: object) -> TankRecording:
     """A water-tank recording. `reading` takes the options of `read_sweep`; its `time_offset_s` is a first guess."""
-    options = ReadOptions.checked(reading)
-    footage, frames, tracking, times_s = _open(path, options, options.config and read_config(options.config))
+    return tank_in(path, ReadOptions.checked(reading))
+
+
+def tank_in(path: PathLike, options: ReadOptions) -> TankRecording:
+    footage, frames, tracking, times_s = _open(
+        path, options, None if options.config is None else read_config(options.config)
+    )
     if times_s is None:
         raise DareError(f"{footage.path.name} has no times.\nPass --frame-times or --frame-rate-hz.")
     # A video that was paired with its poses one to one took their times, so its own clock differs by that much more.
@@ -94,7 +110,7 @@ def _open(
         raise DareError(f"{footage.path.name} holds no images.\nName the video, and pass this file with --poses.")
     tracking, times_s, _ = track_frames(footage, pose_sources(footage, options), options)
     # An image of water gives no outline to find a picture area by, so only a mask that was asked for is used.
-    if not (isinstance(options.mask, str) and options.mask == "auto"):
+    if not (isinstance(options.mask_choice, str) and options.mask_choice == "auto"):
         mask = choose_picture(frames, footage, config, options.mask).mask
         frames = frames if mask is None else frames.mapped(lambda piece: piece * mask)
     return footage, frames, tracking, times_s
@@ -142,9 +158,7 @@ class _EachFrame:
 def _segmentation_clip(config: PlusConfig, shape: Shape) -> Mask:
     """The part of the image in which the config has wires looked for."""
     clip = np.ones(shape, bool)
-    for element in config.root.iterfind("Segmentation"):
-        left, top = (max(int(n), 0) for n in numbers(config.path, element, "ClipRectangleOrigin", 2) or (0, 0))
-        width, height = map(int, numbers(config.path, element, "ClipRectangleSize", 2) or (0, 0))
-        if width > 0 and height > 0:
-            clip[:top] = clip[top + height :] = clip[:, :left] = clip[:, left + width :] = False
+    if rectangle := config.top.child("Segmentation").clip_px():
+        left, top, width, height = (max(number, 0) for number in rectangle)
+        clip[:top] = clip[top + height :] = clip[:, :left] = clip[:, left + width :] = False
     return clip

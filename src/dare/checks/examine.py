@@ -37,11 +37,10 @@ class Diagnosis:
         return {**self.totals, "passes": self.passes, "findings": [asdict(finding) for finding in self.findings]}
 
 
-def examine(inputs: list[Path], readings: list[dict[str, Any]]) -> Diagnosis:
+def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
     """An input that cannot be used becomes a finding of the grade "error", beside what can be told of it."""
     diagnosis = Diagnosis()
-    for path, reading in zip(inputs, readings, strict=True):
-        options = ReadOptions.checked(reading)
+    for path, options in zip(inputs, readings, strict=True):
         try:
             if is_exam(path):
                 _add_exam(diagnosis, path)

@@ -1,5 +1,7 @@
 """How the options for reading recordings bear on a method, and on exams."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +15,24 @@ def reading_and_options(
 ) -> tuple[Reading, dict[str, Any]]:
     """With a config, method plus is PLUS: it takes the config's settings, and its clip and fan as the only mask."""
     options = parse_settings(settings)
-    is_plus = method == "plus" and "config" in reading
-    refuse_unread(inputs, {name: value for name, value in reading.items() if not (is_plus and name == "config")})
-    if is_plus:
-        return {"mask": "config"} | reading, {"config": reading["config"]} | options
-    return reading, options
+    if method != "plus" or reading.config is None:
+        refuse_unread(inputs, reading)
+        return reading, options
+    refuse_unread(inputs, reading, used_otherwise=["config"])
+    mask = "config" if reading.mask is None else reading.mask
+    return replace(reading, mask=mask), {"config": reading.config} | options
 
 
-def refuse_unread(inputs: list[Path], reading: Reading) -> None:
+def refuse_unread(inputs: list[Path], reading: Reading, used_otherwise: Collection[str] = ()) -> None:
     """Refuse options that would be ignored, or a user would believe an exam to be masked or calibrated anew."""
+    from dare.io.options import flag
     from dare.store.exam import is_exam
 
-    if reading and all(map(is_exam, inputs)):
+    unread = [flag(name) for name in reading.given if name not in used_otherwise]
+    if unread and not inputs:
+        raise DareError(f"{unread[0]} says how to read a recording, and none is named.\nLeave it out, or name one.")
+    if unread and all(map(is_exam, inputs)):
         raise DareError(
-            f"--{next(iter(reading)).replace('_', '-')} says how to read a recording, and {inputs[0]} is an exam, "
-            "whose masks and poses are settled.\nLeave it out, or give the recording that the exam was made from."
+            f"{unread[0]} says how to read a recording, and {inputs[0]} is an exam, whose masks and poses are "
+            "settled.\nLeave it out, or give the recording that the exam was made from."
         )

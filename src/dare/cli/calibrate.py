@@ -30,28 +30,27 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Find ImageToProbe from a recording of an N-wire phantom, whose wiring and registration --config holds."""
-    from dare.calibration import calibrate_probe, read_wires
+    from dare.calibration import calibrate_probe
     from dare.calibration.pictures import draw_probe
+    from dare.calibration.recordings import phantom_config, wires_in
     from dare.calibration.writing import check_calibration_name, write_calibration
     from dare.geometry import pixel_size_mm
-    from dare.io.formats.plus_config import read_config
 
-    if "config" not in reading:
-        raise DareError("Pass the PLUS config that holds the phantom's wiring and registration, with --config.")
+    config = phantom_config(reading)
     check_calibration_name(output)
     refuse_existing(output, overwrite)
     picture = picture or output.with_name(f"{output.name}.png")
     _check_picture(picture, overwrite)
     first, *second = readings_for([recording, *filter(None, [validation])], reading)
-    if validation is not None and len(reading.get("poses", [])) not in (0, 2):
+    if validation is not None and len(reading.poses) not in (0, 2):
         raise DareError("The validation recording needs poses of its own. Pass --poses twice, once for each.")
     with progress_bars():
-        result = calibrate_probe(read_wires(recording, **first))
+        result = calibrate_probe(wires_in(recording, first))
         matrix, unseen = result.image_to_probe, None
         if validation is not None:
-            unseen = read_wires(validation, **second[0]).labelled_for(matrix)
+            unseen = wires_in(validation, second[0]).labelled_for(matrix)
     with new_file(output, overwrite=overwrite) as draft, new_file(picture, overwrite=overwrite) as picture_draft:
-        write_calibration(draft, result, read_config(reading["config"]))
+        write_calibration(draft, result, config)
         draw_probe(picture_draft, result, unseen)
 
     across_mm, down_mm = pixel_size_mm(matrix).tolist()
@@ -81,12 +80,13 @@ def time(
     as_json: Json = False,
 ) -> None:
     """Find the time offset between images and tracker from a water-tank recording."""
-    from dare.calibration import calibrate_time, read_tank
+    from dare.calibration import calibrate_time
+    from dare.calibration.recordings import tank_in
 
     if picture is not None:
         _check_picture(picture, overwrite)
     with progress_bars():
-        result = calibrate_time(read_tank(recording, **reading), max_offset_s)
+        result = calibrate_time(tank_in(recording, reading), max_offset_s)
     offset_s, frames = result.time_offset_s, len(result.times_s)
     lines = [
         f"Time offset {offset_s:+.4f} s: the frame stamped t shows the pose stamped t {offset_s:+.4f} s.",

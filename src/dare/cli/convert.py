@@ -27,7 +27,7 @@ def command(
     from dare.store.exam import Exam, is_exam
 
     check_sequence_name(output)
-    refuse_input(output, [source, *reading.get("poses", [])])
+    refuse_input(output, [source, *reading.pose_files])
     refuse_unread([source], reading)
     with progress_bars():
         if is_exam(source):

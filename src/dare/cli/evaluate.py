@@ -1,5 +1,6 @@
 """`dare evaluate`, and the options that it shares with `dare study`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,9 +47,9 @@ def open_trial(
     if truth:
         own, theirs = reading, reading
         # Several --poses go one to each recording, the truth's last.
-        if len(poses := reading.get("poses", [])) > 1:
+        if len(poses := reading.poses) > 1:
             split = sum(not is_exam(path) for path in inputs)
-            own, theirs = reading | {"poses": poses[:split]}, reading | {"poses": poses[split:]}
+            own, theirs = replace(reading, poses=poses[:split]), replace(reading, poses=poses[split:])
         return Trial.second_sweep(open_exam(inputs, own), open_exam(truth, theirs))
     exam = open_exam(inputs, reading)
     if hold_out:

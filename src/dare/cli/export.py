@@ -47,7 +47,7 @@ def command(
     from dare.volume import Volume
 
     volume_writer(output)
-    refuse_input(output, [*inputs, *reading.get("poses", [])])
+    refuse_input(output, [*inputs, *reading.pose_files])
     refuse_existing(output, overwrite)
     reading, options = reading_and_options(inputs, method, reading, settings)
     with progress_bars():

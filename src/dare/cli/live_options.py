@@ -6,15 +6,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
+from dare.cli.inputs import Reading, reading_options
 from dare.cli.options import option_group
 
 if TYPE_CHECKING:
     from dare.live.recorder import Recorder
+    from dare.live.tracking import Tracking
 
 DEFAULT_PORT = 18944
 _POLL_S = 0.05
@@ -22,44 +23,32 @@ _POLL_S = 0.05
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes any free one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on. Anyone who can reach it can read the images.")]
 
-Receiving = dict[str, Any]
-"""Keyword arguments for `Recorder`."""
+Receiving: TypeAlias = "Tracking"
+"""Named without importing it, so that help is instant."""
+
+STREAM_OPTIONS = (
+    *("config", "calibration", "pixel_mm", "probe_width_mm", "probe_depth_mm", "mask", "orientation"),
+    *("reference", "tool", "image_frame", "length_unit", "time_offset_s", "max_gap_s"),
+)
+"""The reading options that mean the same for a stream as for a file. The others are about tables and files."""
 
 
-def receiving_options(
-    config: Annotated[Path | None, typer.Option(help="The PLUS device-set XML: calibration, clip and fan.")] = None,
-    calibration: Annotated[Path | None, typer.Option(help="ImageToProbe as a 4x4, in place of the config's.")] = None,
-    mask: Annotated[
-        str, typer.Option(help="Picture area: auto, config, none, an image, or LEFT,TOP,WIDTH,HEIGHT.")
-    ] = "auto",
+def _receiving_options(
+    reading: Reading,
     image_name: Annotated[str | None, typer.Option(help="The IMAGE to take. Default: the first to come.")] = None,
-    tool: Annotated[str | None, typer.Option(help="Which tool is on the probe, if it is not called Probe.")] = None,
-    reference: Annotated[str | None, typer.Option(help="The frame to record in, such as Reference.")] = None,
-    image_frame: Annotated[str | None, typer.Option(help="The frame of the pixels, if it is not Image.")] = None,
-    time_offset_s: Annotated[float, typer.Option(help="A frame at t takes the tracker's pose at t + this.")] = 0.0,
-    max_gap_s: Annotated[float, typer.Option(help="How far from a frame the poses on each side may lie.")] = 0.5,
 ) -> Receiving:
-    from dare.io.calibration_file import read_calibration
     from dare.live.tracking import Tracking
 
-    tracking = Tracking(
-        config=config,
-        image_to_probe=None if calibration is None else read_calibration(calibration),
-        reference=reference,
-        image_frame=image_frame,
-        image_name=image_name,
-        tool=tool,
-        time_offset_s=time_offset_s,
-        max_gap_s=max_gap_s,
-    )
-    return {"tracking": tracking, "mask": mask}
+    return Tracking(reading, image_name=image_name)
 
 
-receives_frames = option_group("receiving", receiving_options)
+receives_frames = option_group(
+    "receiving", option_group("reading", reading_options, only=STREAM_OPTIONS)(_receiving_options)
+)
 """Decorates a command that has the parameter `receiving: Receiving`."""
 
 
-class Session(logging.Handler):
+class LiveCommand(logging.Handler):
     """A command that runs until Ctrl-C. Its log goes to standard error, above a status that changes in place."""
 
     def __init__(self) -> None:
@@ -106,9 +95,9 @@ def _describe(recorder: "Recorder", rate_hz: float) -> str:
 
 
 @contextmanager
-def live_session() -> Iterator[Session]:
+def live_session() -> Iterator[LiveCommand]:
     """Show the log, and turn Ctrl-C, however often it is pressed, into an orderly end."""
-    session, log = Session(), logging.getLogger("dare.live")
+    session, log = LiveCommand(), logging.getLogger("dare.live")
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
     earlier = [signal.signal(number, session.stop) for number in numbers]
     log.setLevel(logging.INFO)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 import typer
@@ -32,7 +32,7 @@ Settings = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="An option of the method, such as radius_mm=0.25."),
 ]
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
@@ -55,15 +55,18 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     return options
 
 
-def option_group(parameter: str, gather: Callable[..., Any]) -> Callable[[Command], Command]:
-    """A decorator that gives a command the options of `gather`, and passes its result as `parameter`."""
-    shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(gather).parameters.values()]
+def option_group(
+    parameter: str, gather: Callable[..., Any], only: Collection[str] | None = None
+) -> Callable[[Command], Command]:
+    """A decorator that gives a command `gather`'s options, or `only` some, and passes its result as `parameter`."""
+    declared = inspect.signature(gather).parameters
+    shared = [declared[name].replace(kind=inspect.Parameter.KEYWORD_ONLY) for name in only or declared]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
+        def wrapper(**given: Any) -> Any:
             gathered = gather(**{p.name: given.pop(p.name) for p in shared})
-            command(**given, **{parameter: gathered})
+            return command(**given, **{parameter: gathered})
 
         own = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values()]
         parameters = [p for p in own if p.name != parameter] + shared

@@ -29,7 +29,9 @@ def command(
     from dare.live.recorder import Recorder
 
     with live_session() as session:
-        recorder = Recorder(address, output, append=append, overwrite=overwrite, reconnect=reconnect, **receiving)
+        recorder = Recorder(
+            address, output, append=append, overwrite=overwrite, reconnect=reconnect, tracking=receiving
+        )
         end_s = time.monotonic() + (math.inf if duration_s is None else duration_s)
         try:
             with recorder:

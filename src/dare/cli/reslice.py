@@ -1,5 +1,7 @@
 """dare reslice"""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,16 +9,15 @@ import typer
 
 from dare.cli import options
 from dare.cli.building import reading_and_options
-from dare.cli.inputs import Reading, open_exam, readings_for, reads_sweeps
+from dare.cli.inputs import Reading, open_exam, open_sweep, readings_for, reads_sweeps
 from dare.cli.terminal import progress_bars, show
 from dare.errors import DareError
 
 if TYPE_CHECKING:
-    from dare.arrays import Floats, Shape
+    from dare.probe import Plane
     from dare.store.snapshot import Snapshot
-
-    Target = tuple[Floats, Shape, tuple[float, float]]
-    """A pose, the image's shape, and the pixel that the probe turns about."""
+    from dare.view import View
+    from dare.volume import Volume
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat")
 Triple = tuple[float, float, float]
@@ -51,13 +52,12 @@ def command(
     from dare.geometry import moved
     from dare.io.previews import PREVIEW_FILES, write_previews
     from dare.output import new_folder, refuse_input
-    from dare.probe import Plane
     from dare.store.exam import is_exam
     from dare.volume import Volume
 
-    if at is None and reading.get("poses") and all(map(is_exam, inputs)):
+    if at is None and reading.poses and all(map(is_exam, inputs)):
         # An exam needs no poses, so these can only be where to look.
-        at, reading = reading["poses"][0], {name: value for name, value in reading.items() if name != "poses"}
+        at, reading = reading.pose_files[0], replace(reading, poses=())
     reading, chosen = reading_and_options([*inputs, at] if at else inputs, method, reading, settings)
     refuse_input(output, [*inputs, at])
     if (
@@ -76,17 +76,18 @@ def command(
         targets = _targets(snapshot, inputs, at, reading) if at else _frames_of(snapshot)
         if not targets:
             raise DareError(f"{at} holds no pose to look from.")
-        if frame or not at:
-            targets = _chosen(targets, frame or [len(snapshot) // 2])
-        shifted = any(offset_mm + turn_deg)
-        planes = [
-            Plane.checked(moved(pose, face, offset_mm, turn_deg) if shifted else pose, shape or own_shape)
-            for pose, own_shape, face in targets
-        ]
+        numbers = _chosen(len(targets), frame or (range(len(targets)) if at else [len(snapshot) // 2]))
+        planes = [targets[number] for number in numbers]
+        if any(offset_mm + turn_deg):
+            planes = [
+                replace(plane, image_to_world=moved(plane.image_to_world, _face(plane), offset_mm, turn_deg))
+                for plane in planes
+            ]
         volume = Volume(exam, method, device, **chosen)
-        covered = write_previews(
-            folder, (volume.reslice(plane.image_to_world, plane.shape) for plane in planes), planes
+        views = (
+            _view(volume, plane, None if at else number, shape) for plane, number in zip(planes, numbers, strict=True)
         )
+        covered = write_previews(folder, views, planes)
     figures = {"folder": str(output), "images": len(planes), "method": volume.method, "covered": covered}
     text = f"Wrote {len(planes)} preview(s) to {output}, on average {sum(covered) / len(covered):.0%} covered."
     if blank := covered.count(0):
@@ -99,33 +100,52 @@ def _why_blank(method: str) -> str:
     return f"no frame lies on that plane{gated}. Are the poses in mm, and in the exam's coordinates?"
 
 
-def _targets(snapshot: "Snapshot", inputs: list[Path], at: Path, reading: Reading) -> "list[Target]":
+def _view(volume: "Volume", plane: "Plane", like: int | None, shape: tuple[int, int] | None) -> "View":
+    """What the probe of the exam's frame `like` shows there, or else the plane's own probe. A `shape` asks for a cut."""
+    from dare.geometry import probe_to_world
+
+    if shape is not None:
+        return volume.reslice(plane.image_to_world, shape)
+    if like is not None:
+        return volume.preview(probe_to_world(plane.image_to_world, _face(plane)), like=like)
+    return volume.reslice(plane.image_to_world, plane.shape, probe=plane.probe)
+
+
+def _face(plane: "Plane") -> tuple[float, float]:
+    assert plane.probe
+    return plane.probe.face_px
+
+
+def _targets(snapshot: "Snapshot", inputs: list[Path], at: Path, reading: Reading) -> "list[Plane]":
+    from dare.io.options import ReadOptions
+    from dare.io.recording import read_pose_rows
+    from dare.probe import Plane
     from dare.store.exam import Exam, is_exam
 
     if is_exam(at):
         return _frames_of(Exam.open(at).snapshot)
-    from dare.io import read_poses, read_sweep
-
-    if at.suffix.lower() in _TABLES or (at.suffix.lower() == ".npy" and not reading.get("poses")):
+    if at.suffix.lower() in _TABLES or (at.suffix.lower() == ".npy" and not reading.poses):
         like = snapshot.segment(-1)
         try:
-            poses = read_poses(at, shape=like.shape, **(reading if all(map(is_exam, inputs)) else {}))
+            poses = read_pose_rows(at, like.shape, reading if all(map(is_exam, inputs)) else ReadOptions())
         except DareError:  # The options are for the recordings, unless the table cannot place an image without them.
-            poses = read_poses(at, shape=like.shape, **reading)
-        return [(pose, like.shape, like.probe.face_px) for pose in poses]
-    sweep = read_sweep(at, **readings_for([*inputs, at], reading)[-1])
-    return [(pose, sweep.shape, sweep.probe.face_px) for pose in sweep.image_to_world]
+            poses = read_pose_rows(at, like.shape, reading)
+        return [Plane(pose, like.shape, like.probe) for pose in poses]
+    sweep = open_sweep(at, readings_for([*inputs, at], reading)[-1])
+    return [Plane(pose, sweep.shape, sweep.probe) for pose in sweep.image_to_world]
 
 
-def _frames_of(snapshot: "Snapshot") -> "list[Target]":
+def _frames_of(snapshot: "Snapshot") -> "list[Plane]":
+    from dare.probe import Plane
+
     return [
-        (pose, segment.shape, segment.probe.face_px)
+        Plane(pose, segment.shape, segment.probe)
         for segment, start, stop in snapshot.runs()
         for pose in snapshot.image_to_world[start:stop]
     ]
 
 
-def _chosen(targets: "list[Target]", frames: list[int]) -> "list[Target]":
-    if beyond := [index for index in frames if not -len(targets) <= index < len(targets)]:
-        raise DareError(f"There is no frame {beyond[0]}: they run from 0 to {len(targets) - 1}.")
-    return [targets[index] for index in frames]
+def _chosen(count: int, frames: Sequence[int]) -> Sequence[int]:
+    if beyond := [index for index in frames if not -count <= index < count]:
+        raise DareError(f"There is no frame {beyond[0]}: they run from 0 to {count - 1}.")
+    return frames

@@ -69,7 +69,9 @@ def command(
         volume = Volume(exam, method, device, **parse_settings(settings))
         server = stack.enter_context(PreviewServer(volume, port, host=host, steering=steering, pose_source=pose_source))
         session = stack.enter_context(live_session())
-        recorder = scanner and stack.enter_context(Recorder(scanner, volume, on_growth=server.refresh, **receiving))
+        recorder = scanner and stack.enter_context(
+            Recorder(scanner, volume, on_growth=server.refresh, tracking=receiving)
+        )
         gc.freeze()  # A full collection of the compiler's objects would take longer than several previews.
         typer.echo(f"Previews of {len(volume.snapshot)} frames ready on {server.address}")
         session.run(recorder=recorder)

@@ -8,16 +8,13 @@ import typer
 
 from dare.cli.building import refuse_unread
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
-from dare.cli.live_options import receiving_options
+from dare.cli.live_options import STREAM_OPTIONS
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.cli.terminal import progress_bars
 
 if TYPE_CHECKING:
     from dare.console.sources import Site
     from dare.store.exam import Exam
-
-_ALSO_FOR_LIVE = {"config", "calibration", "mask", "reference", "tool", "image_frame", "time_offset_s"}
-"""The reading options that apply to live frames too."""
 
 
 @reads_sweeps
@@ -80,21 +77,21 @@ def _open(
     """The exam, its title, and where live frames come from."""
     from dare.console.remote import PlusSite
     from dare.live.destination import ExamFile
+    from dare.live.tracking import Tracking
     from dare.store.exam import is_exam
 
     title = ", ".join(path.absolute().name for path in inputs)
+    refuse_unread(inputs, reading, used_otherwise=STREAM_OPTIONS if live else ())
     if live and len(inputs) == 1 and is_exam(inputs[0]):
         exam = stack.enter_context(ExamFile(inputs[0], append=True, memory_mb=memory_mb)).exam
     elif live:
         exam, title = open_exam(inputs, reading, memory_mb), f"{title or 'Live scan'} (not being saved)"
         typer.echo("Live frames will not be saved. To keep them, name an exam: dare view EXAM.dare --live", err=True)
     elif inputs:
-        refuse_unread(inputs, reading)
         return open_exam(inputs, reading, memory_mb), title, None
     else:
         from dare.console.simulated import SimulatedSite, phantom_exam
 
         exam, scanner = phantom_exam()
         return exam, "Simulated phantom", SimulatedSite(exam, scanner)
-    receiving = {name: reading[name] for name in _ALSO_FOR_LIVE & reading.keys()}
-    return exam, title, PlusSite(live, exam, **receiving_options(image_name=image_name, **receiving))
+    return exam, title, PlusSite(live, exam, tracking=Tracking(reading, image_name=image_name))

@@ -8,12 +8,12 @@ import numpy as np
 from dare.arrays import Floats
 from dare.errors import DareError
 from dare.io.formats.numpy_files import read_array
-from dare.io.formats.plus_config import read_config
 from dare.io.limits import MAX_SETTINGS_BYTES
 from dare.io.poses import square_matrices
 from dare.io.tables.pose_table import finite_numbers
 from dare.io.tables.table import Table, is_number, read_text, split_rows
 from dare.output import PathLike
+from dare.plus_config import read_config
 from dare.tracking.transforms import find_chain
 
 _COUNT_FROM_ONE = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])

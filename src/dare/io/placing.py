@@ -10,10 +10,10 @@ from dare.errors import DareError
 from dare.geometry import as_floats, pixel_size_mm
 from dare.io.calibration_file import read_calibration
 from dare.io.footage import Footage
-from dare.io.formats.plus_config import PlusConfig
-from dare.io.options import ReadOptions, is_path
+from dare.io.options import ReadOptions
 from dare.io.poses import IMAGE_TO_WORLD, MIN_PIXEL_MM, PROBE_TO_TRACKER, is_rigid, square_matrices
 from dare.io.readers import file_beside
+from dare.plus_config import PlusConfig
 from dare.tracking.timing import nearest_rotation
 from dare.tracking.transforms import ABSENT, Chain, Link, Track, capitalised, find_chain, name_of, routes_from
 
@@ -111,8 +111,8 @@ def _calibrated(
         source = file_beside(footage, _CALIBRATION_NAMES) if footage.names else footage.calibration
     if source is None and not (tracking.places_pixels or _pixel_mm(footage, options)):
         return links
-    if is_path(source):
-        matrix = read_calibration(Path(source))
+    if isinstance(source, Path):
+        matrix = read_calibration(source)
     else:
         matrix = (
             np.eye(4) if source is None else square_matrices(as_floats(source, "calibration")[None], "calibration")[0]
@@ -225,7 +225,7 @@ def _pixel_mm(footage: Footage, options: ReadOptions) -> tuple[float, float] | N
     rows, columns = _shape(footage)
     if options.probe_width_mm and options.probe_depth_mm:
         return options.probe_width_mm / columns, options.probe_depth_mm / rows
-    return options.pixel_mm or footage.pixel_mm
+    return (options.pixel_mm[0], options.pixel_mm[-1]) if options.pixel_mm else footage.pixel_mm
 
 
 def _scaled(chain: Chain, footage: Footage, options: ReadOptions) -> Chain:

@@ -1,5 +1,6 @@
 """Putting frames, poses, calibration and picture area together as a sweep."""
 
+import logging
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -12,7 +13,6 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats.plus_config import PlusConfig, read_config
 from dare.io.frames import Frames
 from dare.io.masking import choose_picture
 from dare.io.matching import match_poses
@@ -25,9 +25,12 @@ from dare.io.tables.pose_table import read_frame_times
 from dare.memory import available_bytes
 from dare.output import PathLike
 from dare.picture.area import Picture
+from dare.plus_config import PlusConfig, read_config
 from dare.sweep import Sweep
 from dare.tracking.timing import track_at
 from dare.tracking.transforms import ABSENT, Chain, Link, Track, name_of
+
+log = logging.getLogger("dare.io")
 
 READ_AT_ONCE_BYTES = 512_000_000
 _POSE_NAMES = ("poses.csv", "poses.tsv", "poses.txt", "poses.npy")
@@ -57,7 +60,10 @@ def read_sweep(path: PathLike, **options: Any) -> Sweep:
 
     Frames without a valid pose are left out. A recording above 512 MB stays on disk: see `Sweep.chunks`.
     """
-    return read_recording(path, ReadOptions.checked(options)).sweep
+    sweep = read_recording(path, ReadOptions.checked(options)).sweep
+    for note in sweep.notes:
+        log.warning("%s: %s", sweep.name, note)
+    return sweep
 
 
 def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | None = None) -> Recording:
@@ -83,7 +89,7 @@ def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | No
     limit = min(READ_AT_ONCE_BYTES, available_bytes() // 4) if at_once_bytes is None else at_once_bytes
     frames = footage.frames.select(kept)
     pixels = frames.read() if math.prod(frames.shape) <= limit else None
-    picture = choose_picture(frames if pixels is None else Frames.of(pixels), footage, config, options.mask)
+    picture = choose_picture(frames if pixels is None else Frames.of(pixels), footage, config, options.mask_choice)
     sweep = Sweep(
         frames.stream() if pixels is None else pixels,
         track.matrices[kept],
@@ -95,6 +101,8 @@ def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | No
     doubts = footage.doubts + tuple(doubt for poses in sources for doubt in poses.doubts)
     if footage.pixel_mm and chain.frames[0] == "Pixel" and options.calibration is None and config is None:
         doubts += ("The poses are taken to place each frame's first pixel. If not, pass --calibration.",)
+    dropped = ", ".join(f"{count:,} with {reason}" for reason, count in left_out.items())
+    sweep.notes = (*[f"of {footage.count:,} frames, left out {dropped}."] * bool(dropped), *doubts)
     return Recording(
         sweep=sweep,
         footage=footage,
@@ -108,7 +116,10 @@ def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | No
 
 def read_poses(path: PathLike, *, shape: tuple[int, int] = (1, 1), **options: Any) -> Floats:
     """The `image_to_world` of each row of a pose table, for images of `shape`. The options are `read_sweep`'s."""
-    checked = ReadOptions.checked(options)
+    return read_pose_rows(path, shape, ReadOptions.checked(options))
+
+
+def read_pose_rows(path: PathLike, shape: tuple[int, int], checked: ReadOptions) -> Floats:
     poses = open_poses(Path(path), checked)
     config: PlusConfig | None = None if checked.config is None else read_config(checked.config)
     blank = Frames((len(poses), *shape), lambda _: iter(()))

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from types import EllipsisType
 
 from dare.live.destination import ExamFile
 from dare.live.link import Address, AddressLike, Running, log, spawn
@@ -19,7 +20,7 @@ class Recorder(Running):
     """Records from a server such as PlusServer, from the moment it is made until it is closed.
 
     `into` is a path (an existing one needs `append` or `overwrite`), an `Exam`, or a `Volume`, which then grows as the
-    frames come. `mask` is as for `read_sweep`. `on_frame` is called with each frame
+    frames come. `mask` replaces that of `tracking`. `on_frame` is called with each frame
     once it is stored, and `on_growth` once the volume shows it. A reconnection or a long gap starts a new pass.
     """
 
@@ -29,7 +30,7 @@ class Recorder(Running):
         into: PathLike | Exam | Volume,
         *,
         tracking: Tracking | None = None,
-        mask: MaskChoice = "auto",
+        mask: MaskChoice | EllipsisType = ...,
         append: bool = False,
         overwrite: bool = False,
         reconnect: bool = True,
@@ -42,7 +43,7 @@ class Recorder(Running):
         self.passes = 0
         tracking = tracking or Tracking()
         self._on_frame, self._on_growth = on_frame, on_growth
-        self._masker = Masker(mask, tracking.config, self._store)
+        self._masker = Masker(tracking.options.mask_choice if mask is ... else mask, tracking.config, self._store)
         self._volume = into if isinstance(into, Volume) else None
         self._into = into if isinstance(into, Exam | Volume) else ExamFile(into, append=append, overwrite=overwrite)
         self._error: Exception | None = None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import filterfalse
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,12 @@ from numpy.typing import ArrayLike
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import checked_pose, pose_fault
-from dare.io.formats.plus_config import read_config
+from dare.io.calibration_file import read_calibration
+from dare.io.options import ReadOptions
 from dare.live.contents import is_ok
 from dare.live.history import History
 from dare.live.link import log
-from dare.output import PathLike
-from dare.tracking.timing import MAX_GAP_S
+from dare.plus_config import read_config
 from dare.tracking.transforms import Chain, Link, Track, capitalised, find_chain, link_of, name_of, routes_from
 
 _ON_THE_PROBE = re.compile("Image|Probe|Transducer")
@@ -64,28 +65,23 @@ class Tracking:
 
     def __init__(
         self,
+        options: ReadOptions | None = None,
+        /,
         *,
-        config: PathLike | None = None,
         image_to_probe: ArrayLike | None = None,
-        reference: str | None = None,
-        image_frame: str | None = None,
         image_name: str | None = None,
-        tool: str | None = None,
-        time_offset_s: float = 0.0,
-        max_gap_s: float = MAX_GAP_S,
+        **keywords: object,
     ) -> None:
-        if not (abs(time_offset_s) <= 5 and 0 <= max_gap_s <= 5):
-            raise DareError(
-                f"The time offset ({time_offset_s:g}) must be -5 to 5 s, and the gap limit ({max_gap_s:g}) 0 to 5 s."
-            )
-        self.config = None if config is None else read_config(config)
-        self.image_frame = capitalised(image_frame or (self.config and self.config.image_frame) or "Image")
+        self.options = options = options or ReadOptions.checked({"calibration": image_to_probe, **keywords})
+        self.config = None if options.config is None else read_config(options.config)
+        self.image_frame = capitalised(options.image_frame or (self.config and self.config.image_frame) or "Image")
         self.fixed = dict(self.config.transforms) if self.config else {}
-        if image_to_probe is not None:
-            self.fixed[self.image_frame, "Probe"] = Track.of(checked_pose(image_to_probe))
-        self.reference = capitalised(reference) if reference else None
-        self.image_name, self.tool = image_name, tool
-        self.time_offset_s, self.max_gap_s = time_offset_s, max_gap_s
+        if (given := options.calibration) is not None:
+            matrix = read_calibration(given) if isinstance(given, Path) else given
+            self.fixed[self.image_frame, "Probe"] = Track.of(checked_pose(matrix))
+        self.reference = capitalised(options.reference) if options.reference else None
+        self.image_name, self.tool = image_name, options.tool
+        self.time_offset_s, self.max_gap_s = options.time_offset_s or 0, options.gap_limit_s
 
     def link_named(self, name: str) -> Link:
         """A tracker may name a transform after its tool alone."""
@@ -96,7 +92,7 @@ class Tracking:
         """The world that the user or the config names, or whose marker the config has PlusServer send."""
         if self.reference or not self.config:
             return self.reference
-        sent = (link_of(element.get("Name", "")) for element in self.config.root.iterfind(".//TransformNames/*"))
+        sent = (link_of(element.text("Name", "")) for element in self.config.top.children(".//TransformNames/*"))
         return self.config.reference_frame or next(("Reference" for link in sent if link and "Reference" in link), None)
 
 
