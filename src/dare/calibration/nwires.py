@@ -43,10 +43,15 @@ class NWires:
                 'The config defines no N-wire phantom: no <Pattern Type="NWire"> in PhantomDefinition/Geometry.\n'
                 "Use the config that you would give to fCal."
             )
-        if any(len(wires) != 3 for wires in patterns):
-            raise DareError("Each NWire pattern needs three Wire elements: a side wire, the diagonal, the other side.")
         ends = ("EndPointFront", "EndPointBack")
-        return cls(np.array([[[wire.numbers(end, 3) for end in ends] for wire in wires] for wires in patterns]))
+        try:
+            points = [[[wire.numbers(end, 3) for end in ends] for wire in wires] for wires in patterns]
+            ends_mm = np.reshape(points, (len(patterns), 3, 2, 3))
+        except ValueError as error:
+            raise DareError(
+                "Each NWire pattern needs three Wire elements, with three numbers in EndPointFront and EndPointBack."
+            ) from error
+        return cls(ends_mm)
 
     def __len__(self) -> int:
         return len(self.ends_mm)

@@ -101,7 +101,7 @@ def _why_blank(method: str) -> str:
 
 
 def _view(volume: "Volume", plane: "Plane", like: int | None, shape: tuple[int, int] | None) -> "View":
-    """What the probe of the exam's frame `like` shows there, or else the plane's own probe. A `shape` asks for a cut."""
+    """What the probe of the exam's frame `like` shows there, or else the plane's own. A `shape` asks for a cut."""
     from dare.geometry import probe_to_world
 
     if shape is not None:
