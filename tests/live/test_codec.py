@@ -106,9 +106,9 @@ def test_a_two_dimensional_array_from_pyigtl_keeps_its_place():
     assert same_plane(image_to_world, ijk_to_world[:, [1, 2, 0, 3]])
 
 
-def test_a_frame_grabbers_colour_becomes_grey():
-    pixels = peers.frame_at(0)
-    assert np.array_equal(image_of(decode(peers.image(np.dstack([pixels] * 3))))[0], pixels)
+def test_a_frame_grabbers_colour_is_kept():
+    pixels = np.dstack([peers.frame_at(step) for step in range(3)])
+    assert np.array_equal(image_of(decode(peers.image(pixels)))[0], pixels)
 
 
 @pytest.mark.parametrize("array", [np.zeros((1, 4, 4), np.int16), np.zeros((3, 4, 4), np.uint8)], ids=["RF", "3D"])

@@ -73,6 +73,22 @@ def test_an_image_brings_its_own_pose(receive):
     assert (counts.received, counts.without_pose, counts.unreadable) == (5, 0, 0)
 
 
+def test_a_frame_grabbers_colour_becomes_grey_and_is_handed_on_too(receive):
+    colour = np.dstack([frame_at(0)] * 3)
+    (frame,), _ = receive([image(colour, probe_at(0) @ IMAGE_TO_PROBE, time_at(0))])
+    assert np.array_equal(frame.pixels, frame_at(0)) and np.array_equal(frame.colour, colour)
+
+
+def test_a_frame_without_a_pose_is_handed_on_with_the_reason(scanner):
+    frames, lost = [], []
+    statuses = [{"ProbeToTrackerTransformStatus": status} for status in ("OK", "OUT_OF_VIEW", "OK")]
+    with FrameReceiver(scanner.address, frames.append, on_lost=lost.append, reconnect=False) as receiver:
+        scanner.play(*(posed_frame(step, metadata=statuses[step]) for step in range(3)))
+        assert receiver.ended.wait(peers.PATIENCE_S)
+    assert (steps_of(frames), steps_of(lost)) == ([0, 2], [1])
+    assert np.array_equal(lost[0].pixels, frame_at(1)) and "OUT_OF_VIEW" in lost[0].reason
+
+
 def test_the_server_is_asked_for_tdata_and_for_version_2(scanner):
     with FrameReceiver(scanner.address, print), scanner.accept() as peer:
         (first, interval), (second, _) = peer.read(), peer.read()

@@ -3,7 +3,7 @@
 from dare.live.destination import ExamFile
 from dare.live.link import Address
 from dare.live.poses import PoseSource, Steering
-from dare.live.receiver import Frame, FrameReceiver
+from dare.live.receiver import Frame, FrameReceiver, LostFrame
 from dare.live.recorder import Recorder
 from dare.live.replay import Replay
 from dare.live.server import PreviewServer
@@ -14,6 +14,7 @@ __all__ = [
     "ExamFile",
     "Frame",
     "FrameReceiver",
+    "LostFrame",
     "PoseSource",
     "PreviewServer",
     "Recorder",

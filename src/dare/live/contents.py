@@ -86,7 +86,7 @@ def _position(
 
 
 def image_of(message: Message) -> tuple[Pixels, Floats]:
-    """The (rows, columns) grey pixels of an IMAGE, and its `image_to_world`.
+    """The pixels of an IMAGE, as `pixels_of` gives them, and its `image_to_world`.
 
     Like PLUS and Slicer, this takes the numbers as they are, whether they are labelled RAS or LPS.
     """
@@ -109,7 +109,7 @@ def image_of(message: Message) -> tuple[Pixels, Floats]:
 
 
 def pixels_of(data: memoryview, shape: Shape, channels: int, scalar_type: int, what: str) -> Pixels:
-    """The grey pixels in the data of the message that `what` names."""
+    """(rows, columns) grey or (rows, columns, 3) RGB, from the data of the message that `what` names."""
     if scalar_type != _UINT8 or channels not in (1, 3, 4):
         raise BadMessage(f"{what} is not 8-bit grey or colour (scalar type {scalar_type}, {channels} channels)")
     if not 0 < min(shape) <= max(shape) <= MAX_SIDE_PX:
@@ -117,13 +117,7 @@ def pixels_of(data: memoryview, shape: Shape, channels: int, scalar_type: int, w
     if len(data) != channels * math.prod(shape):
         raise BadMessage(f"{what} does not hold the {shape[1]} x {shape[0]} pixels that it declares")
     pixels = np.frombuffer(data, np.uint8).reshape(*shape, channels)
-    return pixels[..., 0] if channels == 1 else _grey(pixels)
-
-
-def _grey(colour: Pixels) -> Pixels:
-    from PIL import Image
-
-    return np.asarray(Image.fromarray(colour).convert("L"))
+    return pixels[..., 0] if channels == 1 else pixels[..., :3]
 
 
 def _to_centre(image_to_world: Floats, rows: int, columns: int) -> Floats:

@@ -5,8 +5,8 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from dare.live.history import History
 from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, log, spawn
 from dare.live.tracked_frame import tracked_frame_of
 from dare.live.tracking import Arrival, NoPose, Placer, Tracking, statuses_in
+from dare.picture.colour import to_grey
+from dare.sweep import starts_pass
 
-PASS_GAP_S = 3.0
-"""After this long without a tracked frame, the next starts a new pass."""
 _SETTLING_S = 0.25
 _PATIENCE_S = 0.25
 """How much later than its frame a pose may be delivered."""
@@ -33,7 +33,7 @@ _WANTED = POSE_KINDS | IMAGE_KINDS | {"STATUS"}
 @dataclass(frozen=True, slots=True)
 class Frame:
     pixels: Pixels
-    """As sent, with no mask."""
+    """Grey, with no mask. Doppler colour has been taken out."""
     image_to_world: Floats
     timestamp_s: float
     """Seconds since 1970 by the sender's clock, or by ours if it gave no time."""
@@ -41,6 +41,22 @@ class Frame:
     """By this computer's `time.monotonic()`."""
     new_pass: bool
     """Whether it is the first after a connection or a long gap."""
+    colour: Pixels | None = None
+    """The RGB picture as it was sent, if it was sent in colour."""
+    values: Mapping[str, float] = field(default_factory=dict)
+    """What else was measured at its time, under the names of `Sweep.values`."""
+
+
+@dataclass(frozen=True, slots=True)
+class LostFrame:
+    """An image that has no valid pose. It can be shown, but has no place in an exam. The fields are as in `Frame`."""
+
+    pixels: Pixels
+    colour: Pixels | None
+    timestamp_s: float
+    arrived_s: float
+    reason: str
+    """A sentence or two for the user."""
 
 
 @dataclass
@@ -65,6 +81,7 @@ class FrameReceiver(Running):
         on_frame: Callable[[Frame], None],
         tracking: Tracking | None = None,
         *,
+        on_lost: Callable[[LostFrame], None] = lambda _: None,
         on_idle: Callable[[], None] = lambda: None,
         reconnect: bool = True,
     ) -> None:
@@ -77,6 +94,7 @@ class FrameReceiver(Running):
         self.ended = threading.Event()
         """Set after an error, or when the connection ends and `reconnect` is off."""
         self._on_frame, self._on_idle, self._reconnect = on_frame, on_idle, reconnect
+        self._on_lost = on_lost
         self._tracking = tracking or Tracking()
         self._placer = Placer(self._tracking)
         self._complain = Complaints(self.address)
@@ -211,15 +229,28 @@ class FrameReceiver(Running):
             except NoPose as reason:
                 self.counts.without_pose += 1
                 self._complain(f"left out a frame without a valid pose: {reason}")
+                self._on_lost(
+                    LostFrame(
+                        *_grey_and_colour(frame),
+                        frame.timestamp_s,
+                        frame.arrived_s,
+                        f"The frame has no pose: {reason}.",
+                    )
+                )
             else:
                 if pose is None:
                     return
-                new_pass = not -_PATIENCE_S < frame.timestamp_s - self._last_time_s < PASS_GAP_S
+                new_pass = starts_pass(frame.timestamp_s - self._last_time_s)
                 self._last_time_s = frame.timestamp_s
-                self._on_frame(Frame(frame.pixels, pose, frame.timestamp_s, frame.arrived_s, new_pass))
+                grey, colour = _grey_and_colour(frame)
+                self._on_frame(Frame(grey, pose, frame.timestamp_s, frame.arrived_s, new_pass, colour))
             self._waiting.popleft()
 
     def _start_afresh(self) -> None:
         self._history = History()
         self._epoch_s = time.time() - time.monotonic()
         self._settled_s, self._last_time_s = math.inf, -math.inf
+
+
+def _grey_and_colour(frame: Arrival) -> tuple[Pixels, Pixels | None]:
+    return (frame.pixels, None) if frame.pixels.ndim == 2 else (to_grey(frame.pixels), frame.pixels)

@@ -15,9 +15,8 @@ from dare.geometry import probe_to_world
 from dare.live.codec import Message
 from dare.live.contents import POSE_KINDS, STATUS_OK, image_content, transform_content
 from dare.live.link import LOOPBACK, Connection, Listener, Running, spawn
-from dare.live.receiver import PASS_GAP_S
 from dare.store.exam import Exam
-from dare.sweep import Sweep
+from dare.sweep import PASS_GAP_S, Sweep
 
 _UNTIMED_RATE_HZ = 30.0
 _GREETING_S = 0.2
