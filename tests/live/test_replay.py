@@ -25,8 +25,8 @@ def test_a_replay_records_as_the_same_sweep_at_the_same_pace(sweep):
 
 
 def test_an_exams_passes_stay_apart(sweep, monkeypatch):
-    for module in ("replay", "receiver"):
-        monkeypatch.setattr(f"dare.live.{module}.PASS_GAP_S", 0.4)
+    for module in ("live.replay", "sweep"):
+        monkeypatch.setattr(f"dare.{module}.PASS_GAP_S", 0.4)
     exam = dare.reconstruct([sweep.select([0, 1]), sweep.select([2])], device="cpu").exam
     exam.append(dare.Sweep(sweep.frames[3:4, :20], sweep.image_to_world[3:4]), continues=True)
     assert recorded_from(Replay(exam, 0)).pass_of.tolist() == [0, 0, 1, 1]
