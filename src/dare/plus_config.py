@@ -59,7 +59,7 @@ class ConfigElement:
     def numbers(self, name: str, count: int, default: list[float] | None = None) -> list[float]:
         if default is not None and not self.has(name):
             return default
-        words = self.text(name).split()
+        words = self.text(name).replace(";", " ").split()
         try:
             values = [float(word) for word in words]
         except ValueError:

@@ -33,7 +33,7 @@ def test_other_readers_find_masked_frames_and_plus_fields(cli, tmp_path, grab, n
     matrix = np.array(header["Seq_Frame0011_ImageToReferenceTransform"].split(), float).reshape(4, 4)
     np.testing.assert_allclose(matrix, TRUTH[11], atol=1e-9)
     assert header["Seq_Frame0011_ImageToReferenceTransformStatus"] == "OK"
-    assert float(header["Seq_Frame0011_Timestamp"]) == TIMES_S[11]
+    assert float(header["Seq_Frame0011_Timestamp"]) == TIMES_S[11] - TIMES_S[0]
     assert again.probe == sweep.probe and np.array_equal(again.mask, sweep.mask)
     assert_placed(again)
 

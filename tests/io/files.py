@@ -1,10 +1,13 @@
 """A small true sweep, and plain writers of the files that users have. None of them uses the code under test."""
 
+import io
 import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
 from scipy.spatial.transform import Rotation
 
 import dare
@@ -109,12 +112,16 @@ def config(path, volume="", **transforms):
     return path
 
 
+def compress_as_jpeg(data, frames):
+    buffers = [io.BytesIO() for _ in frames]
+    for frame, buffer in zip(frames, buffers, strict=True):
+        Image.fromarray(frame).convert("RGB").save(buffer, "JPEG", quality=95, subsampling="4:2:2")
+    data.PixelData = encapsulate([buffer.getvalue() for buffer in buffers])
+    data["PixelData"].VR, data.file_meta.TransferSyntaxUID = "OB", uid.JPEGBaseline8Bit
+    data.PhotometricInterpretation, data.SamplesPerPixel, data.PlanarConfiguration = "YBR_FULL_422", 3, 0
+
+
 def dicom(path, frames, *, jpeg=False, region=None, pixel_cm=(PIXEL_MM / 10, PIXEL_MM / 10), frame_ms=50):
-    import io
-
-    from pydicom import Dataset, FileMetaDataset, uid
-    from pydicom.encaps import encapsulate
-
     data = Dataset()
     data.file_meta = FileMetaDataset()
     data.SOPClassUID, data.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, uid.generate_uid()
@@ -122,12 +129,7 @@ def dicom(path, frames, *, jpeg=False, region=None, pixel_cm=(PIXEL_MM / 10, PIX
     data.set_pixel_data(frames, "MONOCHROME2", 8)
     data.FrameTime = frame_ms
     if jpeg:
-        buffers = [io.BytesIO() for _ in frames]
-        for frame, buffer in zip(frames, buffers, strict=True):
-            Image.fromarray(frame).convert("RGB").save(buffer, "JPEG", quality=95, subsampling="4:2:2")
-        data.PixelData = encapsulate([buffer.getvalue() for buffer in buffers])
-        data["PixelData"].VR, data.file_meta.TransferSyntaxUID = "OB", uid.JPEGBaseline8Bit
-        data.PhotometricInterpretation, data.SamplesPerPixel, data.PlanarConfiguration = "YBR_FULL_422", 3, 0
+        compress_as_jpeg(data, frames)
     item = Dataset()
     item.RegionSpatialFormat = item.RegionDataType = 1
     item.PhysicalUnitsXDirection = item.PhysicalUnitsYDirection = 3

@@ -203,7 +203,7 @@ def test_a_dicom_cine_gives_pixel_size_area_and_times_and_no_patient_field(tmp_p
     sweep = dare.read_sweep(cine, poses=poses, calibration=files.MOUNT)
     np.testing.assert_allclose(sweep.frames, SMOOTH, atol=2 * jpeg)
     np.testing.assert_allclose(sweep.timestamps_s, TIMES_S - 100, atol=1e-9)
-    assert dare.sweep.picture_bounds(sweep.shape, sweep.mask) == (4, 43, 8, 55)
+    assert dare.probe.picture_bounds(sweep.shape, sweep.mask) == (4, 43, 8, 55)
     assert_placed(sweep, PROBE @ files.MOUNT @ np.diag([0.25, 0.3, 1, 1]))
     dare.reconstruct([sweep]).save(tmp_path / "exam.dare")
     assert not any(word in (tmp_path / "exam.dare").read_bytes() for word in (b"Doe", b"8675309", b"19610412"))

@@ -27,6 +27,10 @@ class Footage:
     image_valid: Mask | None = None
     transforms: dict[Link, Track] = field(default_factory=dict)
     """A track of `count` entries for each transform that was recorded with the frames."""
+    frame_fields: dict[str, dict[int, str]] = field(default_factory=dict)
+    """For each field of a sequence file, its text in each frame that has it."""
+    values: dict[str, Floats] = field(default_factory=dict)
+    """Named numbers for each frame, as a `Sweep` keeps them."""
     poses: Poses | None = None
     """Poses that the file holds under no names."""
     places_pixels: bool = False
@@ -35,7 +39,9 @@ class Footage:
     pixel_mm: tuple[float, float] | None = None
     """The step to the next column and to the next row."""
     pixel_to_image: Floats | None = None
-    """Where the file itself puts its pixels, in mm. It counts if the poses carry no pixel size."""
+    """Where the file itself puts its pixels, in mm: (4, 4), or one for each frame."""
+    pixel_aspect: float | None = None
+    """A pixel's width over its height, if the file says that it is not square."""
     region: Mask | None = None
     """Where the file says that the picture lies."""
     probe: Probe | None = None

@@ -1,6 +1,7 @@
 """Which reader takes which file. A new format is one file and one line here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +12,9 @@ from dare.arrays import Floats
 from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.formats import image_folder, sequence
+from dare.io.formats.image_file import is_stack, open_image
 from dare.io.formats.numpy_files import read_numpy, read_numpy_poses
+from dare.io.formats.tiff_stack import TIFF_SUFFIXES, read_tiff_stack
 from dare.io.limits import readable
 from dare.io.options import LENGTHS_MM, ReadOptions
 from dare.io.poses import Poses, poses_from_array, tool_transforms
@@ -22,7 +25,8 @@ _READERS: dict[str, Callable[[Path, ReadOptions], Footage]] = {
     " ".join(sequence.SUFFIXES): lambda path, options: sequence.read_sequence(path, options.orientation),
     ".npy .npz": read_numpy,
     ".h5 .hdf5": lambda path, options: import_module("dare.io.formats.tus_rec").read_tus_rec(path, options),
-    ".dcm .dicom": lambda path, _: import_module("dare.io.formats.dicom").read_dicom(path),
+    ".dcm .dicom": lambda path, options: import_module("dare.io.formats.dicom").read_dicom(path, options),
+    " ".join(TIFF_SUFFIXES): lambda path, _: read_tiff_stack(path),
     ".mp4 .m4v .mov .avi .mpg .mpeg .mkv .webm .wmv .ts .mts": lambda path, _: import_module(
         "dare.io.formats.video"
     ).read_video(path),
@@ -62,12 +66,23 @@ def open_footage(path: Path, options: ReadOptions) -> Footage:
 def _recordings_in(folder: Path) -> list[Path]:
     with readable(folder):
         found = [entry for entry in folder.iterdir() if _kind_of(entry, dict(_READERS))]
-    return [entry for entry in found if entry.stem.lower() != "poses" and not entry.name.startswith(".")]
+    named = [entry for entry in found if entry.stem.lower() != "poses" and not entry.name.startswith(".")]
+    return [entry for entry in named if entry.suffix.lower() not in TIFF_SUFFIXES or _has_pages(entry)]
+
+
+def _has_pages(path: Path) -> bool:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return False
+    with suppress(DareError), open_image(path) as image:
+        return is_stack(image)
+    return False
 
 
 def _open_folder(folder: Path, options: ReadOptions) -> Footage:
     """Its images or, if it has none, the one recording in it."""
-    has_images = image_folder.image_names(folder) or any((folder / name).is_dir() for name in image_folder.SUBFOLDERS)
+    has_images = any(not _has_pages(folder / name) for name in image_folder.image_names(folder)) or any(
+        (folder / name).is_dir() for name in image_folder.SUBFOLDERS
+    )
     if not has_images and len(recordings := _recordings_in(folder)) == 1 and recordings[0].is_file():
         return open_footage(recordings[0], replace(options, orientation=None))
     return image_folder.read_image_folder(folder)

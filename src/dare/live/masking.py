@@ -12,7 +12,7 @@ from dare.errors import DareError
 from dare.geometry import pixel_size_mm
 from dare.io.footage import Footage
 from dare.io.frames import Frames
-from dare.io.masking import choose_picture
+from dare.io.masking import check_mask_choice, choose_picture, finds_picture
 from dare.live.link import log
 from dare.live.receiver import Frame
 from dare.output import PathLike
@@ -41,6 +41,7 @@ class Masker:
     """
 
     def __init__(self, choice: MaskChoice, config: PlusConfig | None, store: Callable[[Frame, Picture], None]) -> None:
+        check_mask_choice(choice, config)
         self._choice, self._config, self._store = choice, config, store
         self._held: list[Frame] = []
         self._first: Frame | None = None
@@ -84,9 +85,7 @@ class Masker:
 
     @property
     def _searches(self) -> bool:
-        """Whether the area depends on the pixels."""
-        automatic = isinstance(self._choice, str) and self._choice.strip().lower() == "auto"
-        return automatic and not (self._config and self._config.fan)
+        return finds_picture(self._choice, self._config)
 
     def _choose(self, frames: Frames) -> Picture:
         try:

@@ -27,11 +27,14 @@ _AROUND = np.array([(down, across) for down in (-4, 0, 4) for across in (-4, 0, 
 
 def to_grey(pixels: Pixels) -> Pixels:
     """The B-mode of one frame: (rows, columns, 3) in RGB, or with a fourth channel that is ignored."""
-    return image_to_grey(Image.fromarray(pixels[..., :3]))
+    return image_to_grey(Image.fromarray(pixels))
 
 
 def image_to_grey(image: Image.Image) -> Pixels:
-    """`to_grey` for an image of mode RGB or YCbCr."""
+    """`to_grey` for an image of any mode with 8 bits a channel."""
+    if Image.getmodebase(image.mode) == "L":
+        return np.asarray(image.convert("L"))
+    image = image if image.mode in ("RGB", "YCbCr") else image.convert("RGB")
     luma = image.getchannel(0) if image.mode == "YCbCr" else image.convert("L")
     half = image.reduce(2).convert("YCbCr")
     return without_colour(np.asarray(luma), np.asarray(half.getchannel(1)), np.asarray(half.getchannel(2)))
@@ -39,13 +42,15 @@ def image_to_grey(image: Image.Image) -> Pixels:
 
 def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
     """`to_grey` for the planes of a video frame, whose Cb and Cr have one value for each 2 x 2 pixels."""
-    coloured = (np.maximum(cb, cr) > _NEUTRAL + _FAINTEST_COLOUR) | (np.minimum(cb, cr) < _NEUTRAL - _FAINTEST_COLOUR)
-    if not coloured.any():
+    painted = (np.maximum(cb, cr) > _NEUTRAL + _FAINTEST_COLOUR) | (np.minimum(cb, cr) < _NEUTRAL - _FAINTEST_COLOUR)
+    if not painted.any():
         return luma
     half = np.asarray(Image.fromarray(luma).reduce(2))
-    painted = coloured.copy()
-    tint = _tints(half, cb, cr)[half[coloured] // _BAND_LEVELS]
-    painted[coloured] = _is_painted(_colours(cb[coloured], cr[coloured]), tint)
+    tints = _tints(half, cb, cr)
+    # Codecs smear a tint from bright speckle into the dark beside it.
+    for brightness in (half, _with_neighbours(half, np.maximum)):
+        tint = tints[brightness[painted] // _BAND_LEVELS]
+        painted[painted] = _is_painted(_colours(cb[painted], cr[painted]), tint)
     flow = _grown(_shrunk(_shrunk(painted)))
     # A cell at the rim is only partly painted, which may not show in its colour.
     covered = _grown(painted)
@@ -59,8 +64,7 @@ def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
 def _is_painted(colour: Array, tint: Array) -> Mask:
     """Whether a colour is far from every mixture of grey with the tint."""
     share = np.clip((colour * tint.conj()).real / (np.abs(tint) ** 2 + 1), 0, 1)
-    # Codecs smear a tint from bright speckle into the dark beside it, so a strong tint is less exact.
-    return np.asarray(np.abs(colour - share * tint) > _FAINTEST_COLOUR + np.abs(tint) / 4)
+    return np.asarray(np.abs(colour - share * tint) > _FAINTEST_COLOUR)
 
 
 def _colours(cb: Pixels, cr: Pixels) -> Array:
@@ -105,8 +109,8 @@ def _shrunk(mask: Mask) -> Mask:
     return _with_neighbours(mask, np.logical_and)
 
 
-def _with_neighbours(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
+def _with_neighbours(cells: Array, combine: Callable[[Array, Array], Array]) -> Array:
     """Over 3 x 3 cells. SciPy's filters take twenty times as long, which every colour frame would pay."""
-    wide = np.pad(mask, 1, "edge")
+    wide = np.pad(cells, 1, "edge")
     across = combine(combine(wide[:, :-2], wide[:, 1:-1]), wide[:, 2:])
     return combine(combine(across[:-2], across[1:-1]), across[2:])

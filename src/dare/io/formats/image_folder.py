@@ -10,14 +10,15 @@ from PIL import Image
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.io.footage import Footage
+from dare.io.formats.image_file import frame_pixels, is_stack, open_image, require_alike
+from dare.io.formats.image_file import read_image as read_image
 from dare.io.frames import grey_frames, pieces
-from dare.io.limits import check_size, readable
+from dare.io.limits import readable
 from dare.io.tables.pose_writer import write_pose_table
 from dare.workers import in_parallel
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")
 SUBFOLDERS = ("images", "frames")
-_FAULTS = (ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
 def image_names(folder: Path) -> list[str]:
@@ -41,17 +42,13 @@ def read_image_folder(path: Path) -> Footage:
     if not (names := image_names(folder)):
         raise DareError(f"{path} holds no image ({', '.join(SUFFIXES)}).\nName the folder of frames, or a recording.")
     typical = names[len(names) // 2]
-    model = read_image(folder / typical)
+    model = _read_frame(folder / typical)
 
     def read(part: Array) -> Array:
         images = np.empty((len(part), *model.shape), model.dtype)
         for slot, index in enumerate(part):
-            image = read_image(folder / names[index])
-            if image.shape != model.shape or image.dtype != model.dtype:
-                raise DareError(
-                    f"{names[index]} is {_describe(image)}, and {typical} is {_describe(model)}.\n"
-                    "The frames of one sweep must be alike: move the others out of the folder."
-                )
+            image = _read_frame(folder / names[index])
+            require_alike(names[index], image, typical, model)
             images[slot] = image
         return images
 
@@ -70,15 +67,11 @@ def read_image_folder(path: Path) -> Footage:
     )
 
 
-def read_image(path: Path) -> Array:
-    """One image in grey: uint8, unless the file has more bits."""
-    with readable(path, *_FAULTS), Image.open(path) as image:
-        check_size(path, 1, image.height, image.width)
-        return np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("L"))
-
-
-def _describe(image: Array) -> str:
-    return f"{image.shape[1]} x {image.shape[0]} pixels of {image.dtype}"
+def _read_frame(path: Path) -> Array:
+    with open_image(path) as image:
+        if is_stack(image):
+            raise DareError(f"{path.name} has a page for each frame, so it is a recording of its own.\nName that file.")
+        return frame_pixels(image)
 
 
 def frame_names(count: int) -> list[str]:

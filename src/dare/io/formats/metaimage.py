@@ -8,13 +8,14 @@ from numpy.typing import DTypeLike
 
 from dare.arrays import Array
 from dare.errors import DareError
-from dare.io.formats.raster import ZLIB, Raster, axis_kinds, header_lines, whole_numbers, write_data
+from dare.io.formats.raster import ZLIB, Raster, axis_kinds, data_file, header_lines, skip_of, whole_numbers, write_data
 from dare.io.limits import readable
 from dare.output import PathLike
 
 _TYPES = {
     **{"MET_UCHAR": "u1", "MET_CHAR": "i1", "MET_USHORT": "u2", "MET_SHORT": "i2", "MET_UINT": "u4"},
     **{"MET_INT": "i4", "MET_FLOAT": "f4", "MET_DOUBLE": "f8", "MET_OTHER": "u1"},
+    **{"MET_LONG": "i4", "MET_ULONG": "u4", "MET_LONG_LONG": "i8", "MET_ULONG_LONG": "u8"},
 }
 _SIZE_DIGITS = 20
 
@@ -27,24 +28,26 @@ def open_metaimage(path: PathLike) -> Raster:
     kinds = axis_kinds(path, fields.get("Kinds", "").split(), len(sizes))
     if (channels := whole_numbers(path, fields, "ElementNumberOfChannels", "1")[0]) > 1:
         sizes, kinds = [channels, *sizes], ["colour", *kinds]
-    if (element := fields.get("ElementType", "").removesuffix("_ARRAY")) not in _TYPES:
+    if (element := fields.get("ElementType", "").upper().removesuffix("_ARRAY")) not in _TYPES:
         raise DareError(f"{path.name} has the ElementType {element!r}. These can be read: {', '.join(_TYPES)}.")
     big_endian = _is_true(fields, "BinaryDataByteOrderMSB") or _is_true(fields, "ElementByteOrderMSB")
     local = fields["ElementDataFile"].upper() == "LOCAL"
-    return Raster(
+    skip = skip_of(path, fields, "HeaderSize")
+    raster = Raster(
         path=path,
         fields=fields,
         shape=tuple(reversed(sizes)),
         kinds=tuple(reversed(kinds)),
         dtype=np.dtype((">" if big_endian else "<") + _TYPES[element]),
-        data_path=path if local else path.parent / fields["ElementDataFile"],
-        offset=offset if local else whole_numbers(path, fields, "HeaderSize", "0")[0],
+        data_path=path if local else data_file(path, fields["ElementDataFile"]),
+        offset=max(offset if local else 0, skip),  # HeaderSize counts from the start of the file.
         compressed=_is_true(fields, "CompressedData"),
     )
+    return raster.at_end() if skip < 0 else raster
 
 
 def _is_true(fields: dict[str, str], key: str) -> bool:
-    return fields.get(key, "").lower() in ("true", "1")
+    return fields.get(key, "").lower() in ("true", "t", "1")
 
 
 def _read_header(path: Path) -> tuple[dict[str, str], int]:

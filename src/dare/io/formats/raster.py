@@ -1,15 +1,16 @@
 """What MetaImage and NRRD share: a text header, then one block of numbers that may be deflated."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
 import numpy as np
 from isal import isal_zlib
 
-from dare.arrays import Array
+from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.io.frames import PIECE_BYTES, pieces
 from dare.io.limits import MAX_DEFLATE_RATIO, MAX_TEXT_BYTES, readable
@@ -35,10 +36,19 @@ class Raster:
     data_path: Path
     offset: int
     compressed: bool
+    lead_bytes: int = 0
+    """What a deflated stream holds before the numbers."""
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def at_end(self) -> "Raster":
+        """With the numbers taken as the last bytes of their file, which is what a skip of -1 means."""
+        if self.compressed:
+            raise DareError(f"{self.path.name} is compressed and has a skip of -1.\nSave it again without a skip.")
+        with readable(self.data_path):
+            return replace(self, offset=max(self.offset, self.data_path.stat().st_size - self.nbytes))
 
     def check_data(self) -> None:
         """Refuse a header that cannot describe its data, without reading the data."""
@@ -59,12 +69,12 @@ class Raster:
         size = math.prod(shape[1:]) * self.dtype.itemsize
         with readable(self.data_path, _INFLATE_FAULT), self.data_path.open("rb") as file:
             file.seek(self.offset)
-            data = _Inflated(file) if self.compressed else _Plain(file)
+            data = _Inflated(file, self.lead_bytes) if self.compressed else _Plain(file)
             for part in pieces(wanted, size):
                 slab = np.empty((len(part), size), np.uint8)
                 for index, entry in zip(part.tolist(), slab, strict=True):
                     if not data.fill(index * size, entry):
-                        raise self._mismatch(f"only {data.position:,} bytes")
+                        raise self._mismatch(f"only {max(data.position, 0):,} bytes")
                 yield slab.view(self.dtype).reshape(len(part), *shape[1:])
             # A deflated stream's checksum is at its end.
             if isinstance(data, _Inflated) and not data.ends_at(self.nbytes):
@@ -93,8 +103,8 @@ class _Plain:
 class _Inflated:
     """Reads forward through one zlib stream, or through gzip members that follow each other."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._input, self.position = file, file.read(_READ_BYTES), 0
+    def __init__(self, file: BinaryIO, lead_bytes: int) -> None:
+        self._file, self._input, self.position = file, file.read(_READ_BYTES), -lead_bytes
         self._wrapper = GZIP if self._input.startswith(b"\x1f\x8b") else ZLIB
         self._stream = isal_zlib.decompressobj(self._wrapper)
 
@@ -147,6 +157,30 @@ def whole_numbers(path: Path, fields: dict[str, str], key: str, default: str | N
     if not text.split() or not all(word.isdecimal() and len(word) < 20 for word in text.split()):
         raise DareError(f"In {path.name}, {key} must be whole numbers of 0 or more, not {text[:40]!r}.")
     return [int(word) for word in text.split()]
+
+
+def numbers_by_frame(path: Path, name: str, texts: dict[int, str], width: int) -> Floats:
+    values = np.empty((len(texts), width))
+    for row, (index, text) in zip(values, texts.items(), strict=True):
+        words = text.split()
+        if len(words) != width:
+            raise DareError(f"In {path.name}, {name} of frame {index} has {len(words)} numbers, not {width}.")
+        try:
+            row[:] = words
+        except ValueError:  # Such as -1.#IND, which is how Windows prints NaN.
+            row[:] = np.nan
+    return values
+
+
+def skip_of(path: Path, fields: dict[str, str], key: str) -> int:
+    """A count of bytes to pass over, or -1 for all but the numbers."""
+    return -1 if fields.get(key) == "-1" else whole_numbers(path, fields, key, "0")[0]
+
+
+def data_file(path: Path, name: str) -> Path:
+    if name.upper().split()[:1] == ["LIST"] or re.search(r"%\d*d", name):
+        raise DareError(f"{path.name} spreads its data over a list of files.\nSave it as one file.")
+    return path.parent / name
 
 
 def axis_kinds(path: Path, words: list[str], count: int) -> list[str]:

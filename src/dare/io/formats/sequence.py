@@ -13,7 +13,8 @@ from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.formats.metaimage import open_metaimage
 from dare.io.formats.nrrd_file import open_nrrd
-from dare.io.formats.raster import Raster
+from dare.io.formats.raster import Raster, numbers_by_frame
+from dare.io.formats.sequence_geometry import pixel_to_image
 from dare.io.formats.sequence_picture import NOMINAL_TIMES, parse_picture
 from dare.io.frames import Frames, grey_frames, pieces
 from dare.io.limits import check_size
@@ -59,7 +60,8 @@ def read_sequence(path: PathLike, orientation: str | None = None, *, pixels: boo
         timestamps_s=_times(raster, fields, count),
         image_valid=image_valid,
         transforms=_transforms(path, fields, count, lone=not pixels),
-        pixel_to_image=_slicer_geometry(raster),
+        frame_fields=fields,
+        pixel_to_image=None if frames is None else pixel_to_image(raster, fields.get("ElementSpacing", {}), count),
         region=region,
         probe=probe,
         colour=channels > 1,
@@ -156,7 +158,7 @@ def _times(raster: Raster, fields: PerFrame, count: int) -> Floats | None:
         return None
     if stamps := fields.get("Timestamp") or fields.get("UnfilteredTimestamp"):
         times = np.full(count, np.nan)
-        times[list(stamps)] = _numbers(raster.path, "Timestamp", stamps, 1)[:, 0]
+        times[list(stamps)] = numbers_by_frame(raster.path, "Timestamp", stamps, 1)[:, 0]
         return np.where(np.isfinite(times), times, np.nan) if np.isfinite(times).any() else None
     for axis in range(len(raster.shape)):
         words = raster.fields.get(f"axis {axis} index values", "").split()
@@ -166,21 +168,6 @@ def _times(raster: Raster, fields: PerFrame, count: int) -> Floats | None:
             except ValueError:  # Slicer's index may be text, and is then no time.
                 return None
     return None
-
-
-def _slicer_geometry(raster: Raster) -> Floats | None:
-    """The IJKToRAS that the frames of a Slicer sequence share, unless it is the identity."""
-    if not any(key.endswith("index values") for key in raster.fields):
-        return None
-    text = raster.fields.get("space directions", "") + raster.fields.get("space origin", "(0,0,0)")
-    vectors = {index: text.replace(",", " ") for index, text in enumerate(re.findall(r"\(([^()]*)\)", text))}
-    if len(vectors) != 4:
-        return None
-    matrix = np.eye(4)
-    matrix[:3] = _numbers(raster.path, "a vector of space", vectors, 3).T
-    if raster.fields.get("space", "").lower() in ("left-posterior-superior", "lps"):
-        matrix[:2] *= -1
-    return None if np.allclose(matrix, np.eye(4)) else matrix
 
 
 def _transforms(path: Path, fields: PerFrame, count: int, lone: bool) -> dict[Link, Track]:
@@ -195,19 +182,6 @@ def _transforms(path: Path, fields: PerFrame, count: int, lone: bool) -> dict[Li
         # What stands in the place of an invalid matrix is of no account, and need not even be numbers.
         texts = {index: text for index, text in fields[name].items() if words[index] == OK}
         matrices = np.tile(np.eye(4), (count, 1, 1))
-        matrices[list(texts)] = _numbers(path, name, texts, 16).reshape(-1, 4, 4)
+        matrices[list(texts)] = numbers_by_frame(path, name, texts, 16).reshape(-1, 4, 4)
         transforms[link] = Track(matrices, np.array([words.get(index, ABSENT) for index in range(count)]))
     return transforms
-
-
-def _numbers(path: Path, name: str, texts: dict[int, str], width: int) -> Floats:
-    values = np.empty((len(texts), width))
-    for row, (index, text) in zip(values, texts.items(), strict=True):
-        words = text.split()
-        if len(words) != width:
-            raise DareError(f"In {path.name}, {name} of frame {index} has {len(words)} numbers, not {width}.")
-        try:
-            row[:] = words
-        except ValueError:  # Such as -1.#IND, which is how Windows prints NaN.
-            row[:] = np.nan
-    return values

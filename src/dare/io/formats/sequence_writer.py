@@ -21,7 +21,10 @@ _NOMINAL_RATE_HZ = 30
 
 
 def write_sweep(path: PathLike, sweep: Sweep, *, overwrite: bool = False, compress: bool = True) -> None:
-    """Write a sweep with each frame's ImageToReference, so that it needs no config. Masked pixels are zeroed."""
+    """Write a sweep with each frame's ImageToReference, so that it needs no config.
+
+    Masked pixels are zeroed, and the pose of an unusable frame is marked invalid, so that no program shows it.
+    """
 
     def chunks() -> Iterator[Pixels]:
         for start, chunk in sweep.chunks():
@@ -29,12 +32,14 @@ def write_sweep(path: PathLike, sweep: Sweep, *, overwrite: bool = False, compre
             progress.report("Writing frames", start + len(chunk), len(sweep))
 
     # PLUS and Slicer drop a frame that is not later than the one before.
-    rising = sweep.timestamps_s is not None and (np.diff(sweep.timestamps_s) > 0).all()
+    # Slicer keeps six digits of a time, so times count from the first frame.
+    times_s = None if sweep.timestamps_s is None else sweep.timestamps_s - sweep.timestamps_s[0]
+    rising = times_s is not None and (np.diff(times_s) > 0).all()
     write_sequence(
         path,
         FrameStream((len(sweep), *sweep.shape), chunks),
-        {("Image", "Reference"): Track.of(with_normal(sweep.image_to_world))},
-        sweep.timestamps_s if rising else None,
+        {("Image", "Reference"): Track.of(with_normal(sweep.image_to_world), sweep.usable)},
+        times_s if rising else None,
         fields=picture_fields(sweep.shape, sweep.mask, sweep.probe),
         overwrite=overwrite,
         compress=compress,

@@ -15,6 +15,7 @@ from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.frames import grey_frames, pieces
 from dare.io.limits import check_size, readable
+from dare.picture.colour import without_colour
 
 _CONTAINERS = "mov,avi,mpeg,mpegts,mpegvideo,matroska,asf,h264,hevc,m4v"
 """FFmpeg also knows playlists, which would make it open other files and addresses."""
@@ -36,6 +37,7 @@ def read_video(path: Path) -> Footage:
     with _opened(path) as (container, stream):
         rows, columns = stream.codec_context.height, stream.codec_context.width
         check_size(path, stream.frames, rows, columns)
+        aspect = float(stream.sample_aspect_ratio or 1)
         times_s, stamps = _index(path, container, stream)
     with _opened(path) as (container, stream):
         # Phones and tablets store the screen unturned, and players turn it.
@@ -44,13 +46,15 @@ def read_video(path: Path) -> Footage:
     def decode(wanted: Array) -> Iterator[Pixels]:
         with _opened(path) as (container, stream):
             stream.codec_context.thread_type = "AUTO"
-            frames, grey = _pick(path, container, stream, wanted, stamps, len(times_s)), VideoReformatter()
+            frames = _pick(path, container, stream, wanted, stamps, len(times_s))
+            grey, colours = VideoReformatter(), VideoReformatter()
             for part in pieces(wanted, rows * columns):
                 piece = np.empty((len(part), rows, columns), np.uint8)
                 for entry, frame in zip(piece, frames, strict=False):
                     if (frame.height, frame.width) != (rows, columns):
                         raise DareError(f"The picture size changes within {path.name}.\nCut the video there.")
-                    entry[...] = grey.reformat(frame, format="gray").to_ndarray()
+                    luma = np.asarray(grey.reformat(frame, format="gray").to_ndarray(), np.uint8)
+                    entry[...] = without_colour(luma, *_chroma(frame, colours))
                 yield np.rot90(piece, turns, (1, 2))
 
     shape = (len(times_s), columns, rows) if turns % 2 else (len(times_s), rows, columns)
@@ -61,7 +65,18 @@ def read_video(path: Path) -> Footage:
         count=len(times_s),
         timestamps_s=times_s,
         own_clock=True,
+        pixel_aspect=None if aspect == 1 else 1 / aspect if turns % 2 else aspect,
     )
+
+
+def _chroma(frame: av.VideoFrame, reformatter: VideoReformatter) -> list[Pixels]:
+    """Cb and Cr at half the size."""
+    if frame.format.name not in ("yuv420p", "yuvj420p"):
+        frame = reformatter.reformat(frame, format="yuv420p")
+    return [
+        np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        for plane in frame.planes[1:]
+    ]
 
 
 def _index(path: Path, container: InputContainer, stream: VideoStream) -> tuple[Floats, Array | None]:
