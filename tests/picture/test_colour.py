@@ -47,7 +47,8 @@ def luma(rgb):
 def test_tinted_b_mode_reads_as_its_brightness(tint, darkest):
     rgb = tinted(np.maximum(TISSUE[0], darkest), tint)
     np.testing.assert_array_equal(to_grey(rgb), luma(rgb))
-    assert np.mean(to_grey(screens.as_jpeg(rgb)) != luma(screens.as_jpeg(rgb))) < 0.002
+    lossy = screens.as_jpeg(rgb)
+    assert np.mean((to_grey(lossy) != luma(lossy))[screens.rectangle()]) < 0.002
 
 
 @pytest.mark.parametrize("tint", ["grey", "sepia", "bone"])

@@ -46,11 +46,8 @@ def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
     if not painted.any():
         return luma
     half = np.asarray(Image.fromarray(luma).reduce(2))
-    tints = _tints(half, cb, cr)
-    # Codecs smear a tint from bright speckle into the dark beside it.
-    for brightness in (half, _with_neighbours(half, np.maximum)):
-        tint = tints[brightness[painted] // _BAND_LEVELS]
-        painted[painted] = _is_painted(_colours(cb[painted], cr[painted]), tint)
+    tint = _tints(half, cb, cr)[half[painted] // _BAND_LEVELS]
+    painted[painted] = _is_painted(_colours(cb[painted], cr[painted]), tint)
     flow = _grown(_shrunk(_shrunk(painted)))
     # A cell at the rim is only partly painted, which may not show in its colour.
     covered = _grown(painted)
@@ -64,7 +61,8 @@ def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
 def _is_painted(colour: Array, tint: Array) -> Mask:
     """Whether a colour is far from every mixture of grey with the tint."""
     share = np.clip((colour * tint.conj()).real / (np.abs(tint) ** 2 + 1), 0, 1)
-    return np.asarray(np.abs(colour - share * tint) > _FAINTEST_COLOUR)
+    # Codecs smear a tint from bright speckle into the dark beside it, so a strong tint is less exact.
+    return np.asarray(np.abs(colour - share * tint) > _FAINTEST_COLOUR + np.abs(tint) / 4)
 
 
 def _colours(cb: Pixels, cr: Pixels) -> Array:
@@ -109,8 +107,8 @@ def _shrunk(mask: Mask) -> Mask:
     return _with_neighbours(mask, np.logical_and)
 
 
-def _with_neighbours(cells: Array, combine: Callable[[Array, Array], Array]) -> Array:
+def _with_neighbours(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
     """Over 3 x 3 cells. SciPy's filters take twenty times as long, which every colour frame would pay."""
-    wide = np.pad(cells, 1, "edge")
+    wide = np.pad(mask, 1, "edge")
     across = combine(combine(wide[:, :-2], wide[:, 1:-1]), wide[:, 2:])
     return combine(combine(across[:-2], across[1:-1]), across[2:])
