@@ -20,7 +20,6 @@ PASS_GAP_S = 3.0
 """After this long without a tracked frame, the next starts a new pass."""
 _DISORDER_S = 0.25
 """A frame may be stamped this much earlier than the one before. More means that the clock was set back."""
-MAX_VALUES = 64
 
 FORCE_N = "force_n"
 """How hard the probe pressed on the skin."""
@@ -173,8 +172,8 @@ def is_usable(values: Mapping[str, Floats], count: int) -> Mask:
 
 
 def checked_values(values: Mapping[str, ArrayLike], count: int) -> dict[str, Floats]:
-    if not (isinstance(values, Mapping) and len(values) <= MAX_VALUES and all(isinstance(key, str) for key in values)):
-        raise DareError(f"values must be a dict of at most {MAX_VALUES} names, each with one number for each frame.")
+    if not (isinstance(values, Mapping) and all(isinstance(key, str) for key in values)):
+        raise DareError("values must be a dict that has, under each name, one number for each frame.")
     checked = {name: as_floats(numbers, f"values[{name!r}]") for name, numbers in values.items()}
     for name, numbers in checked.items():
         if numbers.shape != (count,) or np.isinf(numbers).any():
@@ -202,7 +201,10 @@ def _checked_times(timestamps_s: ArrayLike, count: int) -> Floats:
 
 
 def _checked_mask(mask: ArrayLike, shape: Shape) -> Mask:
-    flags = np.ascontiguousarray(as_floats(mask, "The mask") != 0)
+    if isinstance(mask, np.ndarray) and mask.dtype == bool:
+        flags = mask.copy() if mask.flags.writeable else np.ascontiguousarray(mask)
+    else:
+        flags = as_floats(mask, "The mask") != 0
     if flags.shape != shape:
         raise DareError(f"The mask has the shape {flags.shape}, and the frames {shape}. They must agree.")
     if not flags.any():

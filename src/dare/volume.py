@@ -54,8 +54,11 @@ class Volume:
 
     @property
     def sweeps(self) -> list[Sweep]:
-        """The exam's passes. Their frames are read when they are asked for."""
-        return self.snapshot.sweeps()
+        """The exam's passes as they were recorded, unusable frames too. Frames are read when they are asked for.
+
+        A pass during which the picture's size or area changed gives a sweep for each.
+        """
+        return self.snapshot.as_recorded.sweeps()
 
     def preview(self, probe_to_world: ArrayLike, *, like: int = -1, **options: Any) -> View:
         """What the exam's probe shows at a rigid pose, with the size, pixels and fan of the frame `like`."""

@@ -10,7 +10,8 @@ import pytest
 
 import dare
 from dare.store.exam import Exam
-from dare.store.frames import FrameStore, PixelFile
+from dare.store.frames import FrameStore
+from dare.store.pixel_file import PixelFile
 from dare.sweep import FrameStream
 from tests.scenes import flat, freehand, pose, straight, texture
 

@@ -1,5 +1,6 @@
-"""`format_1.bin` is an exam that DARE 0.1.0 recorded. It is never made again, and must open in every later release."""
+"""Exams that DARE 0.1.0 and 0.2.0 recorded. They are never made again, and must open in every later release."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import dare
 from dare.methods import METHODS
+from dare.store.exam import Exam
 
 EXAM = Path(__file__).with_name("format_1.bin")
 FAN = np.abs(np.arange(21) - 10) <= 3 + np.arange(15)[:, None] // 2
@@ -32,13 +34,22 @@ def recorded():
 
 
 KEPT = [each for pass_id, each in recorded() if pass_id != 1]
+LATER = sweep(2, (9, 9), 1, values={"force_n": [3]})
 
 
-def test_it_opens_whole():
-    volume = dare.load(EXAM)
+@pytest.mark.parametrize("name", ["format_1.bin", "format_1_by_0_2_0.bin"])
+@pytest.mark.parametrize("appended", [0, 1])
+def test_it_opens_whole_and_can_be_appended_to(name, appended, tmp_path):
+    path, added = shutil.copy(EXAM.with_name(name), tmp_path / "exam.dare"), [LATER] * appended
+    with Exam.record(path, append=True) as exam:
+        for each in added:
+            exam.append(each)
+    assert path.read_bytes()[8] == 1 + appended
+    volume = dare.load(path)
+    assert [each.values for each in volume.sweeps] == [{}] * 4 + [{"force_n": 3}] * appended
     assert volume.stored_settings() == {"method": "dare", "options": {"voxel_mm": 0.25, "k_normal": 4}}
-    assert volume.snapshot.pass_of.tolist() == [0] * 5 + [2] * 4 + [3] * 2
-    for before, after in zip(KEPT, volume.snapshot.sweeps(), strict=True):
+    assert volume.snapshot.pass_of.tolist() == [0] * 5 + [2] * 4 + [3] * 2 + [4] * appended
+    for before, after in zip(KEPT + added, volume.snapshot.sweeps(), strict=True):
         np.testing.assert_array_equal(after.frames, before.frames * (1 if before.mask is None else before.mask))
         for name in ("image_to_world", "timestamps_s", "mask", "probe", "name"):
             np.testing.assert_array_equal(getattr(after, name), getattr(before, name))

@@ -1,32 +1,46 @@
-"""An exam: an append-only list of segments and their frames."""
+"""An exam: frames, what is known of each, and the file that they may be recorded to."""
 
-import json
 import threading
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from io import FileIO
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dare import progress
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.memory import RESERVE_BYTES, available_bytes, checked_budget, resident_bytes
 from dare.output import PathLike, new_file
+from dare.store import corrections, records
 from dare.store import file as layout
-from dare.store.frames import FrameStore, PixelFile, copy_masked
-from dare.store.growing import Growing
-from dare.store.snapshot import Segment, Snapshot
-from dare.sweep import Sweep
+from dare.store.contents import Contents
+from dare.store.derived import Arrays, CacheLabel, DerivedData
+from dare.store.frames import FrameStore, copy_masked
+from dare.store.origins import MAX_NUMBER, Origin, Receipts
+from dare.store.pixel_file import NO_CHECKSUM, PixelFile, checksum_of
+from dare.store.records import FrameBatch
+from dare.store.rows import FrameRows, rank_of
+from dare.store.segment import Segment
+from dare.store.snapshot import Snapshot
+from dare.store.writer import Writer
+from dare.sweep import LOSSY, Sweep, checked_values
 
-MAX_FRAMES = 2**31 - 1
 _MIN_ALLOWANCE_BYTES = 16_000_000
+MAX_VALUE_NAMES = 256
+_SETTLE_EVERY_S, _SETTLE_S_PER_FRAME = 1.0, 1e-4
+"""Placing late frames makes every method rebuild, so the larger the exam, the longer they wait."""
 
 
 class Exam:
-    """Frames, poses and settings. `append` may run beside any number of readers of `snapshot`.
+    """Frames, poses and settings. One change at a time may run beside any number of readers of `snapshot`.
 
     `Exam()` starts empty, in memory. `memory_mb` is the budget for the process's peak memory; by default it may
     take half of what is free.
@@ -35,14 +49,19 @@ class Exam:
     def __init__(self, memory_mb: float | None = None) -> None:
         self.settings: dict[str, Any] = {}
         """The method and its options, as last stored."""
-        self._store = FrameStore(_allowance_bytes(memory_mb))
+        self._contents = Contents(FrameStore(_allowance_bytes(memory_mb)), DerivedData())
         self._lock = threading.RLock()
         self._path: Path | None = None
         self._file: PixelFile | None = None
-        self._writer: layout.Writer | None = None
-        self._segments: tuple[Segment, ...] = ()
+        self._writer: Writer | None = None
+        self._segments: list[Segment] = []
+        """In the order of their records."""
+        self._value_names: set[str] = set()
+        self._free_pass = 0
         self._continuable = False
-        self._restart()
+        self._receipts: dict[str, Receipts] = defaultdict(Receipts)
+        self._settled_s = time.monotonic()
+        self._publish()
 
     @classmethod
     def open(cls, path: PathLike, memory_mb: float | None = None) -> Self:
@@ -62,14 +81,16 @@ class Exam:
                 layout.start_file(draft)
         with exam._explaining(f"Cannot write {path}"), ExitStack() as on_failure:
             claimed = on_failure.enter_context(layout.claim(path))
-            exam._writer = layout.Writer(claimed, *exam._read(path))
+            exam._writer = Writer(claimed, exam._read(path))
             on_failure.pop_all()
+        exam._contents.derived.write = partial(_write_derived, exam._writer)
         return exam
 
     def close(self) -> None:
         """Finish recording. The frames stay readable."""
         with self._lock, self._explaining(f"Cannot finish {self._path}"):
-            writer, self._writer = self._writer, None
+            self.settle(now=True)
+            writer, self._writer, self._contents.derived.write = self._writer, None, None
             if writer:
                 writer.close()
 
@@ -89,156 +110,248 @@ class Exam:
 
     def append(self, sweep: Sweep, *, continues: bool = False) -> None:
         """Add a new pass, or extend the last. Readers see none of the sweep until they see all of it."""
-        with self._lock, self._explaining(f"Cannot write {self._path}"):
-            if len(self._store.sizes()) + len(sweep) > MAX_FRAMES:
-                raise DareError(f"An exam holds at most {MAX_FRAMES:,} frames.")
-            segment = self._segment_for(sweep, continues and self._continuable)
-            times = np.full(len(sweep), np.nan) if sweep.timestamps_s is None else sweep.timestamps_s
-            ids: list[Array] = []
-            try:
-                for start, chunk in sweep.chunks():
-                    span = slice(start, start + len(chunk))
-                    ids.append(self._put(segment, chunk, sweep.image_to_world[span], times[span]))
-                    progress.report("Storing frames", span.stop, len(sweep))
-            except BaseException:
-                # What has reached the file is part of the exam. Otherwise a failed sweep leaves no trace.
-                ids = ids if self._writer else []
-                raise
-            finally:
-                if ids:
-                    stored = np.concatenate(ids)
-                    self._extend(segment, sweep.image_to_world[: len(stored)], times[: len(stored)], stored)
-                    self._publish()
+        with self._changing(), self.all_or_nothing():
+            extends = continues and self._continuable
+            segment = self._segment_for(sweep, self._free_pass - extends, self._segments[-1:])
+            for start, chunk in sweep.chunks():
+                self._put(segment, _batch_of(sweep, slice(start, start + len(chunk))), chunk)
+                progress.report("Storing frames", start + len(chunk), len(sweep))
+
+    def append_all(self, snapshot: Snapshot) -> None:
+        """Add the passes of another exam, with all that is known of their frames."""
+        recorded, last_pass = snapshot.as_recorded, None
+        with self._lock:
+            first_id = len(self._contents.store.sizes())
+            for segment, start, stop in recorded.runs():
+                self.append(recorded.sweep(start, stop), continues=segment.pass_id == last_pass)
+                last_pass = segment.pass_id
+            recorded.derived.copy_to(self._contents.derived, recorded.stored_as, first_id + np.arange(len(recorded)))
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """If the block fails, forget the frames that it appended. Those that reached a file stay."""
         with self._lock:
-            before, continuable = self.snapshot, self._continuable
+            contents = self._contents
+            segments, count = contents.segments, len(contents.rows)
+            state = len(self._segments), self._free_pass, self._continuable
             try:
                 yield
             except BaseException:
-                if not self._writer and self.snapshot is not before:
-                    self._segments, self._continuable = before.segments, continuable
-                    self._restart([column.items[: len(before)] for column in self._columns])
+                if not self._writer:
+                    known, self._free_pass, self._continuable = state
+                    del self._segments[known:]
+                    if len(contents.rows) > count:
+                        contents.reset(segments, contents.rows[:count])
+                        contents.free_the_rest()
+                        self._publish()
                 raise
 
-    def append_all(self, snapshot: Snapshot) -> None:
-        """Add the passes of another exam."""
-        last_pass = None
-        for (segment, _, _), sweep in zip(snapshot.runs(), snapshot.sweeps(), strict=True):
-            self.append(sweep, continues=segment.pass_id == last_pass)
-            last_pass = segment.pass_id
+    def receive(self, sweep: Sweep, origin: Origin) -> bool:
+        """Add one frame that another site recorded, in its place, or in place of its lossy copy.
+
+        Returns False if the exam has as good a copy already. A frame that is not the newest shows after `settle`.
+        """
+        if len(sweep) != 1:
+            raise DareError(f"An origin names one frame, and {sweep!r} has several.")
+        with self._changing():
+            receipts, batch = self._receipts[origin.source], _batch_of(sweep, slice(None))
+            if not receipts.wants(origin, _is_lossy(batch)):
+                return False
+            open_pass = None if self._free_pass - 1 in self._contents.dropped else self._free_pass - 1
+            pass_id = receipts.pass_for(origin, open_pass, self._free_pass)
+            correction = self._contents.correction_at(int(rank_of(pass_id, np.array(origin.number))))
+            batch = replace(batch, values={**batch.values, **correction}, origin=origin)
+            self._put(self._segment_for(sweep, pass_id, self._segments), batch, sweep.frames)
+            self.settle()
+            return True
+
+    def received(self, source: str) -> dict[int, bool]:
+        """For each frame that has come from a source, also into a dropped pass: whether it is lossy."""
+        with self._lock:
+            return dict(self._receipts[source].lossy)
+
+    def settle(self, *, now: bool = False) -> bool:
+        """Put the late frames in their place, if it is time or `now`. Returns whether there is a new snapshot."""
+        with self._lock:
+            wait_s = _SETTLE_EVERY_S + _SETTLE_S_PER_FRAME * len(self.snapshot)
+            if not (self._contents.late and (now or time.monotonic() >= self._settled_s + wait_s)):
+                return False
+            self._contents.settle()
+            self._settled_s = time.monotonic()
+            self._publish()
+            return True
+
+    def set_values(self, ids: Array, values: Mapping[str, ArrayLike]) -> None:
+        """Give values to the frames whose `stored_as` is in `ids`. Every method then rebuilds."""
+        checked = checked_values(values, len(ids))
+        with self._changing():
+            self._admit(checked)
+            if self._writer:
+                self._writer.append(records.VALUES, records.describe_values(ids, checked))
+            self._contents.set_values(ids, checked)
+
+    def move(self, movement: Floats, first: int | None = None, stop: int | None = None) -> None:
+        """Note that the anatomy has made a rigid movement since some frames were recorded. Their poses stay.
+
+        The frames run from the one stored as `first` to just before that stored as `stop`; by default, all.
+        """
+        with self._lock:
+            self.settle(now=True)
+            rows = self._contents.rows
+            places = {frame: place for place, frame in enumerate(rows.stored_as.tolist())}
+            rows = rows[0 if first is None else places[first] : len(rows) if stop is None else places[stop]]
+            if len(rows):
+                moved = movement @ corrections.corrections_in(rows.values, len(rows))
+                self.set_values(rows.stored_as, corrections.as_values(moved))
 
     def drop_pass(self, pass_id: int, *, in_file: bool = True) -> None:
         """Leave a pass out from now on. Its pixels leave the disk when the exam is next saved.
 
         With `in_file=False`, the file that is being recorded keeps the pass for whoever opens it next.
         """
-        with self._lock, self._explaining(f"Cannot write {self._path}"):
-            present = np.unique(self.snapshot.pass_of).tolist()
+        with self._changing():
+            present = self._present_passes()
             if np.ndim(pass_id) or pass_id not in present:
                 raise DareError(f"The exam has no pass {pass_id}. Its passes are {present}.")
             if self._writer and in_file:
-                self._writer.append(layout.DROP, layout.describe({"pass_id": int(pass_id)}))
-            self._drop(pass_id)
+                self._writer.append(records.DROP, records.describe({"pass_id": int(pass_id)}))
+            self._drop([int(pass_id)])
+
+    def start_afresh(self) -> None:
+        """Leave out every pass so far. A file that is being recorded keeps them."""
+        with self._changing():
+            self._drop(self._present_passes())
 
     def store_settings(self, settings: dict[str, Any]) -> None:
         with self._lock, self._explaining(f"Cannot write {self._path}"):
             if self._writer and settings != self.settings:
-                self._writer.append(layout.SETTINGS, layout.describe(settings))
+                self._writer.append(records.SETTINGS, records.describe(settings))
             self.settings = settings
 
     def save(self, path: PathLike, settings: dict[str, Any], *, overwrite: bool = False) -> None:
         """Write the exam as it is now. The file appears whole or not at all."""
+        self.settle(now=True)
         snapshot = self.snapshot
         with new_exam(path, overwrite=overwrite) as copy:
             copy.store_settings(settings)
             copy.append_all(snapshot)
 
-    def _segment_for(self, sweep: Sweep, continues: bool) -> Segment:
-        last = self._segments[-1] if self._segments else None
-        if last and continues and last.suits(sweep):
-            return last
-        pass_id = last.pass_id + (not continues) if last else 0
-        mask = None if sweep.mask is None else sweep.mask.copy()
-        segment = Segment(pass_id=pass_id, shape=sweep.shape, mask=mask, probe=sweep.probe, name=sweep.name)
+    def _present_passes(self) -> list[int]:
+        self.settle(now=True)
+        passes: list[int] = np.unique(self.snapshot.as_recorded.pass_of).tolist()
+        return passes
+
+    def _admit(self, values: Mapping[str, Floats]) -> None:
+        """Every name costs a number for every frame, so their count has a limit."""
+        if len(names := self._value_names | values.keys()) > MAX_VALUE_NAMES:
+            raise DareError(f"An exam's frames can have values of at most {MAX_VALUE_NAMES} names.")
+        self._value_names = names
+
+    def _segment_for(self, sweep: Sweep, pass_id: int, known: list[Segment]) -> Segment:
+        """One of `known` that suits the sweep, or a new one."""
+        for segment in reversed(known):
+            if segment.pass_id == pass_id and segment.suits(sweep):
+                return segment
+        segment = Segment.of(sweep, pass_id)
         if self._writer:
-            self._writer.append(layout.SEGMENT, layout.describe_segment(segment))
-            self._begin(segment)
+            self._writer.append(records.SEGMENT, records.describe_segment(segment))
+        self._segments.append(segment)
         return segment
 
-    def _put(self, segment: Segment, frames: Pixels, image_to_world: Floats, timestamps_s: Floats) -> Array:
+    def _put(self, segment: Segment, batch: FrameBatch, frames: Pixels) -> None:
+        self._admit(batch.values)
+        store = self._contents.store
+        if len(store.sizes()) + len(frames) > MAX_NUMBER:
+            raise DareError(f"An exam holds at most {MAX_NUMBER:,} frames.")
         if not (self._writer and self._file):
-            return self._store.keep(frames, segment.mask)
+            return self._enter(segment, batch, store.keep(frames, segment.mask))
         pixels = np.ascontiguousarray(frames) if segment.mask is None else copy_masked(frames, segment.mask)
-        offset = self._writer.append(layout.FRAMES, layout.describe_frames(image_to_world, timestamps_s), pixels)
-        return self._store.refer(self._file, offset, len(frames), frames[0].size)
+        checksums = np.array([checksum_of(frame) for frame in pixels])
+        description = records.describe_frames(self._segments.index(segment), batch, checksums)
+        offset = self._writer.append(records.FRAMES, description, pixels)
+        self._enter(segment, batch, store.refer(self._file, offset, len(frames), frames[0].size, checksums))
 
-    def _read(self, path: Path) -> list[int]:
-        """Take in a file's records. Returns where the last one ends, if there is one."""
-        end: list[int] = []
+    def _enter(self, segment: Segment, batch: FrameBatch, ids: Array) -> None:
+        """List frames whose pixels the store has."""
+        if batch.origin:
+            self._receipts[batch.origin.source].note(batch.origin, segment.pass_id, _is_lossy(batch))
+        self._free_pass = max(self._free_pass, segment.pass_id + 1)
+        if segment.pass_id == self._free_pass - 1:
+            self._continuable = batch.origin is None
+        rows = FrameRows(
+            image_to_world=batch.image_to_world,
+            timestamps_s=batch.timestamps_s,
+            segment_of=np.zeros(len(ids), np.int32),
+            stored_as=ids,
+            rank=rank_of(segment.pass_id, np.array([batch.origin.number]) if batch.origin else ids),
+            values=batch.values,
+        )
+        self._contents.add(segment, rows)
+
+    def _drop(self, passes: list[int]) -> None:
+        self._continuable &= self._free_pass - 1 not in passes
+        self._contents.drop(passes)
+
+    def _read(self, path: Path) -> int:
+        """Take in a file's records, and return where the last whole one ends."""
+        end, unchecked_end = layout.HEADER_BYTES, 0
         with self._explaining(f"Cannot read {path}"):
             self._path, self._file = path, PixelFile(FileIO(str(path)))
             for record in layout.read_records(self._file.file):
                 try:
-                    self._take(record, self._file)
-                except (LookupError, TypeError, ValueError) as error:
-                    raise DareError(f"{path} is damaged before byte {record.pixels_at:,}: {error}") from error
-                end = [record.pixels_at + record.pixel_bytes]
+                    if not self._take(record, self._file):
+                        break
+                except (DareError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+                    cause = str(error).partition("\n")[0]
+                    raise DareError(f"{path} is damaged before byte {record.pixels_at:,}: {cause}") from error
+                end = record.end
+                unchecked_end = end if record.kind == records.FORMAT_1_FRAMES else unchecked_end
+            if unchecked_end:
+                self._file.take_landmarks(layout.HEADER_BYTES, unchecked_end)
+        self._contents.settle()
         self._publish()
         return end
 
-    def _take(self, record: layout.Record, file: PixelFile) -> None:
-        if record.kind == layout.FRAMES:
-            segment = self._segments[-1]
-            poses, times = layout.parse_frames(record.description)
-            size = segment.shape[0] * segment.shape[1]
-            if size * len(poses) != record.pixel_bytes:
-                raise ValueError("its frames do not match their poses")
-            self._extend(segment, poses, times, self._store.refer(file, record.pixels_at, len(poses), size))
-        elif record.kind == layout.SEGMENT:
-            self._begin(layout.parse_segment(record.description))
-        elif record.kind == layout.SETTINGS:
-            self.settings = dict(json.loads(record.description))
-        elif record.kind == layout.DROP:
-            self._publish()
-            self._drop(json.loads(record.description)["pass_id"])
-
-    def _begin(self, segment: Segment) -> None:
-        if not self._segments or self._segments[-1] is not segment:
-            self._segments += (segment,)
-        self._continuable = True
-
-    def _extend(self, segment: Segment, image_to_world: Floats, timestamps_s: Floats, ids: Array) -> None:
-        self._begin(segment)
-        segment_of = np.full(len(ids), len(self._segments) - 1)
-        for column, items in zip(self._columns, (image_to_world, timestamps_s, segment_of, ids), strict=True):
-            column.extend(items)
-
-    def _drop(self, pass_id: int) -> None:
-        kept = self.snapshot.pass_of != pass_id
-        self._continuable &= self._segments[-1].pass_id != pass_id
-        self._restart([column.items[kept] for column in self._columns])
-
-    def _restart(self, columns: list[Array] | None = None) -> None:
-        self._lineage = object()
-        self._columns = (Growing(np.float64, 4, 4), Growing(np.float64), Growing(np.int32), Growing(np.int32))
-        for column, items in zip(self._columns, columns or [], strict=False):
-            column.extend(items)
-        self._publish()
+    def _take(self, record: layout.Record, file: PixelFile) -> bool:
+        """Returns False for a record that a power cut has torn."""
+        match record.kind:
+            case records.FRAMES | records.FORMAT_1_FRAMES:
+                number, batch, checksums = records.parse_frames(record)
+                self._admit(batch.values)
+                segment = self._segments[number]
+                size = segment.shape[0] * segment.shape[1]
+                if size * len(batch) != record.pixel_bytes:
+                    raise ValueError("its frames do not match their poses")
+                if not (record.promised or _are_whole(file, record.pixels_at, size, checksums)):
+                    return False
+                self._enter(
+                    segment, batch, self._contents.store.refer(file, record.pixels_at, len(batch), size, checksums)
+                )
+            case records.SEGMENT:
+                self._segments.append(records.parse_segment(record.description))
+            case records.SETTINGS:
+                self.settings = records.parse_settings(record.description)
+            case records.VALUES:
+                ids, values = records.parse_values(record.description)
+                self._admit(values)
+                self._contents.set_values(ids, values)
+            case records.DROP:
+                self._drop([records.parse_drop(record.description)])
+            case records.DERIVED:
+                self._contents.derived.refer(*records.parse_derived(record, file))
+        return True
 
     def _publish(self) -> None:
-        poses, times, segment_of, stored_as = (column.items for column in self._columns)
-        self.snapshot = Snapshot(
-            segments=self._segments,
-            image_to_world=poses,
-            timestamps_s=times,
-            segment_of=segment_of,
-            stored_as=stored_as,
-            store=self._store,
-            lineage=self._lineage,
-        )
+        self.snapshot = self._contents.snapshot()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Readers see what the block has done once it ends, however it ends."""
+        with self._lock, self._explaining(f"Cannot write {self._path}"):
+            try:
+                yield
+            finally:
+                self._publish()
 
     @staticmethod
     @contextmanager
@@ -274,6 +387,28 @@ def is_exam(path: PathLike) -> bool:
         return Path(path).suffix.lower() == ".dare"
     with Path(path).open("rb") as file:
         return file.read(len(layout.MAGIC)) == layout.MAGIC
+
+
+def _batch_of(sweep: Sweep, span: slice) -> FrameBatch:
+    poses = sweep.image_to_world[span]
+    times = np.full(len(poses), np.nan) if sweep.timestamps_s is None else sweep.timestamps_s[span]
+    values = {name: numbers[span] for name, numbers in sweep.values.items()}
+    return FrameBatch(image_to_world=poses, timestamps_s=times, values=values)
+
+
+def _is_lossy(batch: FrameBatch) -> bool:
+    return LOSSY in batch.values and bool(batch.values[LOSSY][0] > 0)
+
+
+def _are_whole(file: PixelFile, offset: int, size: int, checksums: Array) -> bool:
+    return all(
+        checksum in (NO_CHECKSUM, checksum_of(file.bytes_at(offset + index * size, size)))
+        for index, checksum in enumerate(checksums.tolist())
+    )
+
+
+def _write_derived(writer: Writer, label: CacheLabel, arrays: Arrays) -> None:
+    writer.append(records.DERIVED, *records.describe_derived(label, arrays))
 
 
 def _allowance_bytes(memory_mb: float | None) -> int:

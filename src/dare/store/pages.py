@@ -70,10 +70,20 @@ class Pages:
                 while self.nbytes > allowance_bytes:
                     self._give_up_oldest()
 
+    def keep_only(self, ids: Array) -> None:
+        """Give up the slabs that hold none of these frames."""
+        with self._lock:
+            seen = ids[ids < len(self._address.items)]
+            needed = set(self._slab_of.items[seen[self._address.items[seen] != 0]].tolist())
+            for slab in self._slabs.keys() - needed:
+                self._give_up(slab)
+
     def _give_up_oldest(self) -> None:
-        oldest = min(self._slabs, key=self._last_used.items.__getitem__)
-        self.nbytes -= len(self._slabs.pop(oldest)[0])
-        self._address.items[self._slab_of.items == oldest] = 0
+        self._give_up(min(self._slabs, key=self._last_used.items.__getitem__))
+
+    def _give_up(self, slab: int) -> None:
+        self.nbytes -= len(self._slabs.pop(slab)[0])
+        self._address.items[self._slab_of.items == slab] = 0
 
     def _make_room(self, ids: Array, sizes: Array) -> Array:
         """Give up slabs until the missing frames fit, and return those frames."""

@@ -1,38 +1,28 @@
 """An unchanging view of an exam: all that a method may read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from dare.arrays import Array, Floats, Mask, Pixels, Shape
-from dare.probe import Probe
+from dare.arrays import Array, Floats, Pixels
+from dare.store.derived import DerivedData
 from dare.store.frames import FrameStore
+from dare.store.pixel_file import checksum_of
+from dare.store.segment import Segment as Segment
 from dare.sweep import CHUNK_BYTES, FrameStream, Sweep
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Segment:
-    """What stays the same over a run of frames. A pass has several if the depth setting changed."""
-
-    pass_id: int
-    shape: Shape
-    mask: Mask | None
-    probe: Probe
-    name: str
-
-    def suits(self, sweep: Sweep) -> bool:
-        same_mask = self.mask is sweep.mask or np.array_equal(self.mask, sweep.mask)  # type: ignore[arg-type]
-        return self.shape == sweep.shape and self.probe == sweep.probe and same_mask
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Snapshot:
-    """The frames of an exam at one moment, oldest first, without its dropped passes."""
+    """The usable frames of an exam at one moment, oldest first, without its dropped passes."""
 
     segments: tuple[Segment, ...]
     image_to_world: Floats
+    """Where each frame's anatomy lies now. That is its recorded pose, unless the patient has moved since."""
     timestamps_s: Floats
     """NaN where a sweep had no times."""
     segment_of: Array
@@ -42,6 +32,11 @@ class Snapshot:
     store: FrameStore
     lineage: object
     """Shared by the snapshots that differ only by frames added at the end."""
+    values: Mapping[str, Floats] = field(default_factory=dict)
+    """By name, one number for each frame: NaN where it has none."""
+    derived: DerivedData = field(default_factory=DerivedData)
+    recorded: "Snapshot | None" = None
+    """Read it through `as_recorded`."""
 
     def __len__(self) -> int:
         return len(self.segment_of)
@@ -49,6 +44,25 @@ class Snapshot:
     def extends(self, earlier: "Snapshot") -> bool:
         """Whether this is `earlier` with zero or more frames added at the end."""
         return self.lineage is earlier.lineage and len(self) >= len(earlier)
+
+    @property
+    def as_recorded(self) -> "Snapshot":
+        """The same moment with the unusable frames too, and with poses as they were recorded."""
+        return self if self.recorded is None else self.recorded
+
+    def select(self, keep: ArrayLike | slice) -> "Snapshot":
+        """Some of these frames, named by rising indices, by a slice or by one flag each."""
+        kept = keep if isinstance(keep, slice) else np.asarray(keep)
+        return replace(
+            self,
+            image_to_world=np.ascontiguousarray(self.image_to_world[kept]),
+            timestamps_s=self.timestamps_s[kept],
+            segment_of=np.ascontiguousarray(self.segment_of[kept]),
+            stored_as=np.ascontiguousarray(self.stored_as[kept]),
+            values={name: numbers[kept] for name, numbers in self.values.items()},
+            lineage=object(),
+            recorded=None,
+        )
 
     @cached_property
     def pass_of(self) -> Array:
@@ -81,20 +95,53 @@ class Snapshot:
                 ids = self.stored_as[index : min(index + step, end, stop)]
                 yield segment, index, self.store.read(ids, segment.shape)
 
+    def sweep(self, start: int, stop: int) -> Sweep:
+        """Frames of one segment, as a streamed sweep."""
+        segment, times = self.segment(start), self.timestamps_s[start:stop]
+        values = {name: numbers[start:stop] for name, numbers in self.values.items()}
+        return Sweep(
+            FrameStream((stop - start, *segment.shape), lambda: (pixels for *_, pixels in self.blocks(start, stop))),
+            self.image_to_world[start:stop],
+            None if np.isnan(times).any() else times,
+            segment.mask,
+            probe=segment.probe,
+            name=segment.name,
+            values={name: numbers for name, numbers in values.items() if not np.isnan(numbers).all()},
+            notes=segment.notes,
+        )
+
     def sweeps(self) -> list[Sweep]:
         """One streamed sweep for each segment."""
+        return [self.sweep(start, stop) for _, start, stop in self.runs()]
 
-        def chunks(start: int, stop: int) -> Iterator[Pixels]:
-            return (pixels for _, _, pixels in self.blocks(start, stop))
+    def derived_frames(
+        self,
+        name: str,
+        start: int,
+        stop: int,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        derive: Callable[[int, Pixels], Array],
+    ) -> Array:
+        """An array of `shape` for each of these frames, as one stack. Do not write to it.
 
-        return [
-            Sweep(
-                FrameStream((stop - start, *segment.shape), partial(chunks, start, stop)),
-                self.image_to_world[start:stop],
-                None if np.isnan(self.timestamps_s[start:stop]).any() else self.timestamps_s[start:stop],
-                segment.mask,
-                probe=segment.probe,
-                name=segment.name,
-            )
-            for segment, start, stop in self.runs()
-        ]
+        `derive(first frame, pixels)` gives those of a few frames, and is asked only for those not cached as `name`.
+        """
+        stack = np.empty((stop - start, *shape), dtype)
+
+        def fill(first: int, end: int) -> None:
+            for _, index, pixels in self.blocks(start + first, start + end):
+                stack[index - start : index - start + len(pixels)] = derive(index, pixels)
+
+        self.derived.of_frames(name, self.stored_as[start:stop], stack, fill)
+        return stack
+
+    def fingerprint(self) -> str:
+        """Names these frames, with their poses, probes and masks, also after saving. It reads every frame."""
+        digest = blake2b(self.image_to_world.tobytes(), digest_size=16)
+        for segment, start, stop in self.runs():
+            mask = None if segment.mask is None else checksum_of(segment.mask)
+            digest.update(repr((start, segment.shape, segment.probe, mask)).encode())
+            for *_, pixels in self.blocks(start, stop):
+                digest.update(checksum_of(pixels).to_bytes(4))
+        return digest.hexdigest()
