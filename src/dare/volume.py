@@ -15,11 +15,12 @@ from dare.kernels.device import choose_device, device_named
 from dare.methods import model_of
 from dare.methods.base import Settings
 from dare.output import PathLike
+from dare.picture.judge import FrameJudge
 from dare.probe import Plane, Probe
 from dare.recorded_probes import RecordedProbes
 from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
-from dare.sweep import Sweep
+from dare.sweep import UNUSABLE, Sweep
 from dare.view import View
 
 
@@ -39,6 +40,7 @@ class Volume:
         self.settings: Settings = self._model_type.DEFAULTS.changed(stored).changed(options)
         self.device = choose_device(device, self.method, self._model_type.RUNS_ON_CUDA)
         self._lock = threading.Lock()
+        self._judge = FrameJudge()
         self.snapshot: Snapshot = exam.snapshot
         """The frames that previews are now made from."""
         self.model = self._model_type(self.snapshot, self.settings, self.device, None)
@@ -99,7 +101,7 @@ class Volume:
     def add(self, sweep: Sweep, continues: bool = False) -> None:
         """Add a new pass, or with `continues` extend the last."""
         with self.exam.all_or_nothing():
-            self.exam.append(_checked_sweep(sweep), continues=continues)
+            self._append(sweep, continues)
             self.refresh()
 
     def drop_pass(self, pass_id: int) -> None:
@@ -142,6 +144,15 @@ class Volume:
             view.hide_outside(plane.mask)
         return view
 
+    def _append(self, sweep: Sweep, continues: bool) -> None:
+        """A sweep that has UNUSABLE values was judged when it was read, or by its maker."""
+        if not continues:
+            self._judge = FrameJudge()
+        if UNUSABLE in _checked_sweep(sweep).values:
+            self.exam.append(sweep, continues=continues)
+        else:
+            self._judge.append(self.exam, sweep, continues=continues)
+
     def _settings(self, options: dict[str, Any]) -> Settings:
         if not options:
             return self.settings
@@ -164,7 +175,7 @@ def reconstruct(
         sweeps = [_checked_sweep(sweeps)]
     volume = Volume(Exam(memory_mb), method, device, **options)
     for sweep in sweeps:
-        volume.exam.append(_checked_sweep(sweep))
+        volume._append(sweep, continues=False)
     volume.refresh()
     return volume
 

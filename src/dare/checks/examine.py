@@ -18,6 +18,7 @@ from dare.io.readers import open_footage
 from dare.io.recording import READ_AT_ONCE_BYTES, read_recording
 from dare.methods import METHODS, model_of
 from dare.picture.area import SAMPLE_FRAMES, find_picture
+from dare.picture.judge import count_unusable
 from dare.store.exam import Exam, is_exam
 from dare.store.frames import FrameStore
 from dare.store.snapshot import Segment, Snapshot
@@ -60,14 +61,15 @@ def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
 
 
 def _add_pass(diagnosis: Diagnosis, sweep: Sweep, name: str, **facts: Any) -> None:
-    figures = measure(sweep)
+    figures, unusable = measure(sweep), count_unusable(sweep)
     diagnosis.sweeps.append(sweep)
-    diagnosis.passes.append({"name": name, **facts, **asdict(figures)})
+    diagnosis.passes.append({"name": name, **facts, **asdict(figures), "unusable_frames": unusable})
+    diagnosis.findings += findings.of_unusable(name, unusable, len(sweep))
     diagnosis.findings += findings.of_geometry(name, figures)
 
 
 def _add_exam(diagnosis: Diagnosis, path: Path) -> None:
-    snapshot = Exam.open(path).snapshot
+    snapshot = Exam.open(path).snapshot.as_recorded
     if not len(snapshot):
         raise DareError(f"{path.name} holds no frame.\nRecord or reconstruct it again.")
     for (segment, _, _), sweep in zip(snapshot.runs(), snapshot.sweeps(), strict=True):

@@ -71,6 +71,17 @@ def of_geometry(name: str, figures: Figures) -> Iterator[Finding]:
         )
 
 
+def of_unusable(name: str, counts: dict[str, int], total: int) -> Iterator[Finding]:
+    if counts:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in counts.items())
+        yield Finding(
+            "warning",
+            name,
+            f"Of {total:,} frames, previews leave out {reasons}.",
+            "If previews have a gap there, sweep it again, unfrozen, on the skin and in the tracker's view.",
+        )
+
+
 def of_reading(name: str, recording: Recording) -> Iterator[Finding]:
     if lost := sum(recording.left_out.values()):
         yield Finding(

@@ -31,7 +31,7 @@ def command(
     refuse_unread([source], reading)
     with progress_bars():
         if is_exam(source):
-            sweeps = Exam.open(source).snapshot.sweeps()
+            sweeps = Exam.open(source).snapshot.as_recorded.sweeps()
         else:
             refuse_existing(output, overwrite)
             sweeps = [open_sweep(source, reading)]
