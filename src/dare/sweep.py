@@ -26,7 +26,7 @@ FORCE_N = "force_n"
 BREATHING_PHASE = "breathing_phase"
 """From 0 to 1 through a breath: 0 and 1 at the end of breathing out, 0.5 at the end of breathing in."""
 LOSSY = "lossy"
-"""1 where the pixels went through lossy compression between the sites."""
+"""Above 0 where the pixels went through lossy compression between the sites. The higher, the rougher."""
 UNUSABLE = "unusable"
 """0, or the `Unusable` reason for which a frame is kept in the exam but left out of previews."""
 

@@ -41,13 +41,13 @@ def greys(exam):
 @pytest.mark.parametrize("seed", range(8))
 def test_frames_in_any_order_with_repeats_and_restarts_give_the_sites_exam(seed, tmp_path):
     rng, path = np.random.default_rng(seed), tmp_path / "exam.dare"
-    arrivals = [(number, lossy) for number in range(24) for lossy in (True, number < 4, number < 4)]
+    arrivals = [(number, lossy) for number in range(24) for lossy in (2, 1, number < 4)]
     with Exam.record(path) as exam:
         exam.append(flat(77, straight(1)))
     for part in np.array_split(rng.permutation(arrivals), 3):
         with Exam.record(path, append=True) as exam:
             for number, lossy in part.tolist():
-                wanted = exam.received("site").get(number, 2) > lossy
+                wanted = exam.received("site").get(number, 3) > lossy
                 assert exam.receive(*site_frame(number, lossy)) == wanted
                 exam.settle(now=rng.random() < 0.2)
     for each in (exam, Exam.open(path)):

@@ -147,7 +147,7 @@ class Exam:
                 raise
 
     def receive(self, sweep: Sweep, origin: Origin) -> bool:
-        """Add one frame that another site recorded, in its place, or in place of its lossy copy.
+        """Add one frame that another site recorded, in its place, or in place of a more lossy copy.
 
         Returns False if the exam has as good a copy already. A frame that is not the newest shows after `settle`.
         """
@@ -155,7 +155,7 @@ class Exam:
             raise DareError(f"An origin names one frame, and {sweep!r} has several.")
         with self._changing():
             receipts, batch = self._receipts[origin.source], _batch_of(sweep, slice(None))
-            if not receipts.wants(origin, _is_lossy(batch)):
+            if not receipts.wants(origin, _loss_of(batch)):
                 return False
             open_pass = None if self._free_pass - 1 in self._contents.dropped else self._free_pass - 1
             pass_id = receipts.pass_for(origin, open_pass, self._free_pass)
@@ -165,8 +165,8 @@ class Exam:
             self.settle()
             return True
 
-    def received(self, source: str) -> dict[int, bool]:
-        """For each frame that has come from a source, also into a dropped pass: whether it is lossy."""
+    def received(self, source: str) -> dict[int, float]:
+        """For each frame that has come from a source, also into a dropped pass: its `LOSSY` value."""
         with self._lock:
             return dict(self._receipts[source].lossy)
 
@@ -274,7 +274,7 @@ class Exam:
     def _enter(self, segment: Segment, batch: FrameBatch, ids: Array) -> None:
         """List frames whose pixels the store has."""
         if batch.origin:
-            self._receipts[batch.origin.source].note(batch.origin, segment.pass_id, _is_lossy(batch))
+            self._receipts[batch.origin.source].note(batch.origin, segment.pass_id, _loss_of(batch))
         self._free_pass = max(self._free_pass, segment.pass_id + 1)
         if segment.pass_id == self._free_pass - 1:
             self._continuable = batch.origin is None
@@ -396,8 +396,8 @@ def _batch_of(sweep: Sweep, span: slice) -> FrameBatch:
     return FrameBatch(image_to_world=poses, timestamps_s=times, values=values)
 
 
-def _is_lossy(batch: FrameBatch) -> bool:
-    return LOSSY in batch.values and bool(batch.values[LOSSY][0] > 0)
+def _loss_of(batch: FrameBatch) -> float:
+    return float(np.nan_to_num(batch.values[LOSSY][0])) if LOSSY in batch.values else 0.0
 
 
 def _are_whole(file: PixelFile, offset: int, size: int, checksums: Array) -> bool:

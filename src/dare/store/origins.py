@@ -37,15 +37,15 @@ def checked_number(number: object, name: str) -> int:
 class Receipts:
     """What has come from one source, and which of the exam's passes its frames belong in."""
 
-    lossy: dict[int, bool] = field(default_factory=dict)
-    """For each frame's number, whether only a lossy copy has come."""
+    lossy: dict[int, float] = field(default_factory=dict)
+    """For each frame's number, the `LOSSY` value of its best copy."""
     _newest_number: int = -1
     _newest_pass: int = 0
     _offsets: list[tuple[int, int]] = field(default_factory=list)
     """(number, offset): from that frame on, the exam's pass is the source's plus the offset."""
 
-    def wants(self, origin: Origin, lossy: bool) -> bool:
-        return origin.number not in self.lossy or (self.lossy[origin.number] and not lossy)
+    def wants(self, origin: Origin, lossy: float) -> bool:
+        return origin.number not in self.lossy or lossy < self.lossy[origin.number]
 
     def pass_for(self, origin: Origin, open_pass: int | None, free_pass: int) -> int:
         """`open_pass` is the exam's last, unless that was dropped, and `free_pass` is the first that is unused.
@@ -62,7 +62,7 @@ class Receipts:
             raise DareError(f"Frame {origin.number} cannot be in pass {origin.pass_number}: passes follow each other.")
         return checked_number(pass_id, "A pass's number")
 
-    def note(self, origin: Origin, pass_id: int, lossy: bool) -> None:
+    def note(self, origin: Origin, pass_id: int, lossy: float) -> None:
         self.lossy[origin.number] = lossy
         if origin.number > self._newest_number:
             offset = pass_id - origin.pass_number
