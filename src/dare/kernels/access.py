@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
+from dare.kernels import plain
 from dare.kernels.lanes import FLAG, INT, WIDTH, Call, element_of, ints, like, primitive
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
@@ -100,32 +101,41 @@ def _nothing(*_: Any) -> Any:
     return types.none
 
 
-item = primitive("item", lambda array, _: array.dtype, _item, "{0}[{1}]")
+item = primitive("item", lambda array, _: array.dtype, _item, plain.item, "{0}[{1}]")
 """item(array, index): one plain number of any type, without the test for a negative index that `[]` makes."""
 gather = primitive(
     "gather",
     _read,
     lambda call: _widened(call, _gathered(call, call.start(), _stored(call), _stored(call))),
+    plain.gather,
     "({2} ? {0}[{1}] : 0)",
 )
 """gather(array, index, wanted)"""
-scatter = primitive("scatter", _nothing, _scatter, "({3} ? (void)({0}[{1}] = {2}) : (void)0)")
+scatter = primitive("scatter", _nothing, _scatter, plain.scatter, "({3} ? (void)({0}[{1}] = {2}) : (void)0)")
 """scatter(array, index, values, wanted)"""
-load_run = primitive("load_run", _read, _load_run, "{0}[{1}]")
+load_run = primitive("load_run", _read, _load_run, plain.gather, "{0}[{1}]")
 """load_run(array, index), for indexes that count up by one from lane to lane."""
-load_same = primitive("load_same", _read, _load_same, "{0}[{1}]")
+load_same = primitive("load_same", _read, _load_same, plain.gather, "{0}[{1}]")
 """load_same(array, index), for an index that is the same in every lane."""
-store_run = primitive("store_run", _nothing, lambda call: _store_runs(call, 16), "{0}[{1}] = {2}")
+store_run = primitive("store_run", _nothing, lambda call: _store_runs(call, 16), plain.scatter, "{0}[{1}] = {2}")
 """store_run(array, index, values), for indexes that count up by one from lane to lane."""
-store_fours = primitive("store_fours", _nothing, lambda call: _store_runs(call, 4), "{0}[{1}] = {2}")
+store_fours = primitive("store_fours", _nothing, lambda call: _store_runs(call, 4), plain.scatter, "{0}[{1}] = {2}")
 """store_fours(array, index, values), for indexes that count up by one within each four lanes."""
-prefetch_fours = primitive("prefetch_fours", _nothing, _prefetch_fours)
+prefetch_fours = primitive("prefetch_fours", _nothing, _prefetch_fours, plain.nothing)
 """prefetch_fours(array, index): start 192 bytes from every fourth lane's index on their way to a CPU's cache."""
 word_at = primitive(
     "word_at",
     ints,
     _word_at,
+    plain.word_at,
     "[](long long at, bool wanted) {{ const unsigned *word = (const unsigned *)(at & ~3LL);"
     " return wanted ? (int)__funnelshift_r(__ldg(word), __ldg(word + 1), 8 * at) : 0; }}({0} + {1}, {2})",
 )
 """word_at(address, offset, wanted): four bytes at any alignment, the first one lowest. It may touch four more."""
+bytes_at = primitive(
+    "bytes_at",
+    lambda _: types.CPointer(types.uint8),
+    lambda call: call.builder.inttoptr(call.values[0], _BYTE.as_pointer()),
+    plain.bytes_at,
+)
+"""bytes_at(address): the bytes there, to be indexed one at a time. Not for grid kernels."""

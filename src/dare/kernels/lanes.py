@@ -9,13 +9,17 @@ Operators: + - * / on floats, + - * << >> & | on ints, comparisons, & | on flags
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
+
+from dare.kernels.plain import as_lanes
 
 WIDTH = 16
 Lanes = Any
@@ -115,11 +119,15 @@ def _teach(function: Any, typing: Typing, build: Building, *patterns: tuple[Any,
         lower_builtin(function, *pattern)(lambda *call: build(Call(*call)))
 
 
-def primitive(name: str, typing: Typing, build: Building, cuda: str = "") -> Callable[..., Any]:
-    """A function that exists only in kernels. `cuda` is the same thing as a C++ expression."""
+def primitive(
+    name: str, typing: Typing, build: Building, plain: Callable[..., Any] | None, cuda: str = ""
+) -> Callable[..., Any]:
+    """A function for kernels. `plain` is the same thing in Python, and `cuda` as a C++ expression."""
 
-    def function(*_: Any) -> Any:
-        raise TypeError(f"{name} can only be called inside a kernel")
+    def function(*arguments: Any) -> Any:
+        if plain is None:
+            raise TypeError(f"{name} exists only in compiled code")
+        return plain(*arguments)
 
     function.__name__ = function.__qualname__ = name
     function.cuda = (cuda, typing)  # type: ignore[attr-defined]
@@ -204,25 +212,60 @@ def _total(call: Call) -> Any:
     return call.intrinsic(name, _ELEMENTS[FLOAT], _ELEMENTS[FLOAT](0), call.values[0])
 
 
+def _lowest(call: Call) -> Any:
+    return call.intrinsic(f"llvm.vector.reduce.smin.v{WIDTH}i32", _ELEMENTS[INT], call.values[0])
+
+
+def _on_floats(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    return primitive(name, floats, lambda call: call.maths(name, FLOAT), plain, name + "f({0})")
+
+
 lane_numbers = primitive(
     "lane_numbers",
     lambda: LanesType(INT),
     lambda _: ir.Constant(ir.VectorType(_ELEMENTS[INT], WIDTH), list(range(WIDTH))),
+    lambda: as_lanes(range(WIDTH)),
 )
 """0 to 15."""
-on_cpu = primitive("on_cpu", lambda: FLAG, lambda _: ir.IntType(1)(1), "false")
+on_cpu = primitive("on_cpu", lambda: FLAG, lambda _: ir.IntType(1)(1), lambda: True, "false")
 """A constant, to guard what a GPU has no use for."""
-larger = primitive("larger", _common, _extreme(">"), "max(({result})({0}), ({result})({1}))")
+larger = primitive(
+    "larger", _common, _extreme(">"), lambda a, b: as_lanes(np.fmax(a, b)), "max(({result})({0}), ({result})({1}))"
+)
 """The larger of two. The second, if the first is NaN."""
-smaller = primitive("smaller", _common, _extreme("<"), "min(({result})({0}), ({result})({1}))")
-where = primitive("where", lambda *kinds: like(element_of(*kinds[1:]), *kinds), _where, "({0} ? {1} : {2})")
-any_lane = primitive("any_lane", lambda _: FLAG, _any_lane, "({0})")
-total = primitive("total", lambda _: FLOAT, _total)
+smaller = primitive(
+    "smaller", _common, _extreme("<"), lambda a, b: as_lanes(np.fmin(a, b)), "min(({result})({0}), ({result})({1}))"
+)
+where = primitive(
+    "where",
+    lambda *kinds: like(element_of(*kinds[1:]), *kinds),
+    _where,
+    lambda flags, a, b: as_lanes(np.where(flags, a, b)),
+    "({0} ? {1} : {2})",
+)
+any_lane = primitive("any_lane", lambda _: FLAG, _any_lane, lambda flags: bool(np.any(flags)), "({0})")
+first_lane = primitive(
+    "first_lane",
+    lambda kind: element_of(kind),
+    lambda call: call.builder.extract_element(call.values[0], _ELEMENTS[INT](0)),
+    lambda values: values[0],
+    "({0})",
+)
+"""A plain number, from a value that is the same in every lane."""
+lowest = primitive("lowest", lambda _: INT, _lowest, lambda values: int(min(values)))
+"""The lowest integer in any lane."""
+total = primitive("total", lambda _: FLOAT, _total, lambda values: np.asarray(values).sum())
 """The sum over all lanes of floats."""
-to_float = primitive("to_float", floats, lambda call: call.argument(0, FLOAT), "(float)({0})")
-to_int = primitive("to_int", ints, lambda call: call.argument(0, INT), "(int)({0})")
+to_float = primitive(
+    "to_float", floats, lambda call: call.argument(0, FLOAT), partial(as_lanes, number=np.float32), "(float)({0})"
+)
+to_int = primitive("to_int", ints, lambda call: call.argument(0, INT), partial(as_lanes, number=np.int32), "(int)({0})")
 """Rounds towards zero."""
-count_bits = primitive("count_bits", ints, lambda call: call.maths("ctpop", INT), "__popc({0})")
-floor = primitive("floor", floats, lambda call: call.maths("floor", FLOAT), "floorf({0})")
-sqrt = primitive("sqrt", floats, lambda call: call.maths("sqrt", FLOAT), "sqrtf({0})")
-exp = primitive("exp", floats, lambda call: call.maths("exp", FLOAT), "expf({0})")
+count_bits = primitive(
+    "count_bits",
+    ints,
+    lambda call: call.maths("ctpop", INT),
+    lambda bits: as_lanes(np.bitwise_count(np.uint32(bits))),
+    "__popc({0})",
+)
+floor, sqrt, exp = _on_floats("floor", np.floor), _on_floats("sqrt", np.sqrt), _on_floats("exp", np.exp)

@@ -8,7 +8,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from dare.kernels.lanes import FLAG, INT, WIDTH, Call, ints, primitive
+from dare.kernels import plain
+from dare.kernels.lanes import FLAG, WIDTH, Call, ints, primitive
 
 PATCH_PX = 8
 _BYTE, _WORD, _ROW = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -64,17 +65,11 @@ def _prefetch_rows(call: Call) -> Any:
     return call.context.get_dummy_value()
 
 
-def _lowest(call: Call) -> Any:
-    return call.intrinsic(f"llvm.vector.reduce.smin.v{WIDTH}i32", _WORD, call.values[0])
-
-
-has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_has(call)), "false")
+has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1)(_has(call)), lambda _: False, "false")
 """has_patches(lanes): a constant. `load_patch` and `pick_bytes` may be used only where it is true."""
-load_patch = primitive("load_patch", ints, _load_patch)
+load_patch = primitive("load_patch", ints, _load_patch, None)
 """load_patch(lanes, address, stride)"""
-pick_bytes = primitive("pick_bytes", ints, _pick_bytes)
+pick_bytes = primitive("pick_bytes", ints, _pick_bytes, None)
 """pick_bytes(patch, places): each byte of `places`, 8 row + column modulo 64, becomes that pixel."""
-prefetch_rows = primitive("prefetch_rows", lambda *_: types.none, _prefetch_rows)
+prefetch_rows = primitive("prefetch_rows", lambda *_: types.none, _prefetch_rows, plain.nothing)
 """prefetch_rows(lanes, address, stride): start four rows on their way to the cache. Any address is safe."""
-lowest = primitive("lowest", lambda _: INT, _lowest)
-"""The lowest integer in any lane."""

@@ -15,6 +15,8 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
+from dare.arrays import Array
+from dare.kernels.compile import COMPILING
 from dare.kernels.lanes import Call, primitive
 from dare.workers import Workers, thread_count
 
@@ -29,6 +31,7 @@ def run(kernel: Callable[..., None], *arguments: Any, most_threads: int = 16) ->
     """Call `kernel(tickets, *arguments)` on each thread. It loops `for job in jobs(tickets, count)`."""
     tickets = np.zeros(1, np.int64)
     pool = _pool(os.getpid())
+    most_threads = most_threads if COMPILING else 1
     others = [pool.submit(partial(kernel, tickets, *arguments)) for _ in range(min(thread_count(), most_threads) - 1)]
     try:
         kernel(tickets, *arguments)
@@ -44,7 +47,12 @@ def _claim(call: Call) -> Any:
     return call.builder.atomic_rmw("add", call.start(), amount, "monotonic")
 
 
-claim = primitive("claim", lambda *_: numba.int64, _claim)
+def _claim_plainly(counter: Array, amount: int) -> int:
+    counter[0] += amount
+    return int(counter[0] - amount)
+
+
+claim = primitive("claim", lambda *_: numba.int64, _claim, _claim_plainly)
 """claim(counter, amount), inside a kernel: add to a shared int64 counter, and return what it was."""
 
 
@@ -72,5 +80,5 @@ def _next_job(_context: Any, builder: Any, _signature: Any, values: Any, result:
 
 
 lower_builtin("iternext", _JobsType)(iternext_impl(RefType.UNTRACKED)(_next_job))
-jobs = primitive("jobs", lambda *_: _JobsType(), _start_jobs)
+jobs = primitive("jobs", lambda *_: _JobsType(), _start_jobs, lambda _, count: range(count))
 """jobs(tickets, count), inside a kernel: iterates over the numbers below `count` that no other thread has taken."""

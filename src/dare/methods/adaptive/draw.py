@@ -3,8 +3,8 @@
 from dare.arrays import Array
 from dare.kernels.access import item, scatter, store_fours
 from dare.kernels.compile import step
-from dare.kernels.lanes import Lanes, any_lane, on_cpu
-from dare.kernels.patches import lowest, prefetch_rows
+from dare.kernels.lanes import Lanes, any_lane, lowest, on_cpu
+from dare.kernels.patches import prefetch_rows
 from dare.methods.adaptive import entry as field
 from dare.methods.adaptive.blend import FULL_PRESENCE, at_pixel, blend
 

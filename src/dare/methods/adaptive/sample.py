@@ -6,8 +6,8 @@ would smooth away. At the picture's edge, where there are too few pixels for tha
 
 from dare.kernels.access import word_at
 from dare.kernels.compile import step
-from dare.kernels.lanes import Lanes, any_lane, larger, smaller, to_float, where
-from dare.kernels.patches import PATCH_PX, has_patches, load_patch, lowest, pick_bytes, prefetch_rows
+from dare.kernels.lanes import Lanes, any_lane, larger, lowest, smaller, to_float, where
+from dare.kernels.patches import PATCH_PX, has_patches, load_patch, pick_bytes, prefetch_rows
 
 
 @step

@@ -16,6 +16,8 @@ from dare.kernels.compile import allocating_kernel, step
 from dare.kernels.device import Device
 from dare.kernels.grid import THREADS
 from dare.kernels.lanes import Lanes, any_lane, floor, larger, smaller, to_float, to_int, where
+from dare.kernels.records import Record, flat
+from dare.kernels.vectors import Vector
 from dare.methods.paper.directory import MAX_BRICKS, directory_bytes, entry_of, is_sparse, without_empty_voxels
 from dare.methods.paper.lattice import (
     BRICK,
@@ -23,6 +25,7 @@ from dare.methods.paper.lattice import (
     FRACTION_BITS,
     MAX_COUNT,
     MAX_VOXEL,
+    PixelCoordinates,
     brick_key,
     brick_of,
     coordinate_in_brick,
@@ -34,13 +37,38 @@ from dare.store.snapshot import Snapshot
 
 ADVICE = "Check that the poses are in mm. Use a larger voxel_mm, or method adaptive, which needs no voxels."
 
-# A frame's int32 row: the voxel of its first pixel, its pixels' fixed-point coordinates, and its picture.
-HOME, FIXED = 0, 3
-TOP, BOTTOM, LEFT, RIGHT, COLUMNS, WHOLE_FIELDS = range(12, 18)
-# Its float32 row has five numbers for each of these: the value at the centre of HOME, its change per voxel along each
-# axis, and the most that it differs within a voxel.
-U, V, DISTANCE, REAL_FIELDS = 0, 5, 10, 15
-SPREAD = 4
+
+class FrameInVoxels(Record, number=np.int32):
+    """A row of the kernels' table `whole`."""
+
+    home: Vector
+    """The voxel of the frame's first pixel."""
+    fixed: PixelCoordinates
+    top: int
+    bottom: int
+    left: int
+    right: int
+    columns: int
+
+
+class Measure(Record, number=np.float32):
+    """A value that is affine in the voxel."""
+
+    at_home: float
+    per_voxel: Vector
+    spread: float
+    """The most that it differs within a voxel from its value at the centre."""
+
+
+class FrameMeasures(Record, number=np.float32):
+    """A row of the kernels' table `real`: a voxel's column and row in the frame, and its distance from it."""
+
+    u: Measure
+    v: Measure
+    distance: Measure
+
+
+FRAME, MEASURE, MEASURES = FrameInVoxels.offsets(), Measure.offsets(), FrameMeasures.offsets()
 BLOCKS_PER_BRICK = BRICK_VOXELS // THREADS
 _BRICKS_PER_BATCH = 512
 
@@ -70,17 +98,14 @@ class Footprints:
 
     def __init__(self, snapshot: Snapshot, start: int, stop: int, voxel_mm: float) -> None:
         coordinates = in_voxels(snapshot.image_to_world[start:stop], voxel_mm)
-        self.whole = np.empty((stop - start, WHOLE_FIELDS), np.int32)
+        self.whole = whole = FrameInVoxels.zeros(stop - start)
         for segment, first, end in snapshot.runs(start):
-            self.whole[first - start : end - start, TOP:] = (
-                *picture_bounds(segment.shape, segment.mask),
-                segment.shape[1],
-            )
+            run = whole[first - start : end - start]
+            run["top"], run["bottom"], run["left"], run["right"] = picture_bounds(segment.shape, segment.mask)
+            run["columns"] = segment.shape[1]
         corners = np.ones((stop - start, 3, 4))
-        corners[:, 1], corners[:, 2] = (
-            self.whole[:, [LEFT, RIGHT, LEFT, RIGHT]],
-            self.whole[:, [TOP, TOP, BOTTOM, BOTTOM]],
-        )
+        corners[:, 1] = np.column_stack([whole["left"], whole["right"]] * 2)
+        corners[:, 2] = np.column_stack([whole["top"]] * 2 + [whole["bottom"]] * 2)
         corners = coordinates @ corners
         if np.abs(corners).max() >= MAX_VOXEL:
             raise DareError(
@@ -91,15 +116,17 @@ class Footprints:
         )
 
         home = np.floor(coordinates[:, :, 0])
-        self.whole[:, :FIXED], self.whole[:, FIXED:TOP] = home, fixed_point(coordinates).reshape(-1, 9)
+        whole["home"], whole["fixed"] = home, fixed_point(coordinates)
         area = np.cross(coordinates[:, :, 1], coordinates[:, :, 2])
         normal = area / np.linalg.norm(area, axis=1, keepdims=True)
         measures = np.linalg.inv(np.dstack([coordinates[:, :, 1:], normal]))
         at_home = measures @ (home + 0.5 - coordinates[:, :, 0])[:, :, None]
         spreads = 0.501 * np.abs(measures).sum(axis=2, keepdims=True) + 0.004
-        self.real = np.dstack([at_home, measures, spreads]).reshape(-1, REAL_FIELDS).astype(np.float32)
+        self.real = FrameMeasures.zeros(stop - start)
+        each = self.real.view(Measure.dtype).reshape(-1, 3)
+        each["at_home"], each["per_voxel"], each["spread"] = at_home[..., 0], measures, spreads[..., 0]
 
-        self.pixels = np.prod(self.whole[:, [BOTTOM, RIGHT]] - self.whole[:, [TOP, LEFT]] + 1.0, axis=1)
+        self.pixels = (whole["bottom"] - whole["top"] + 1.0) * (whole["right"] - whole["left"] + 1.0)
         self.voxels_crossed = self.pixels * np.abs(area).sum(axis=1)
         self.samples = float(np.minimum(self.pixels, self.voxels_crossed).sum())
         """About how many there will be, but for masks."""
@@ -137,7 +164,8 @@ def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, devic
         if first < stop and segment.mask is not None:
             masks.append(xp.asarray(np.pad(segment.mask.ravel().view(np.uint8), (0, 8))))
             addresses[first - start : end - start, 1] = device.address(masks[-1])
-    tables = [xp.asarray(table) for table in (corners, firsts, frames, footprints.whole, footprints.real, addresses)]
+    whole, real = flat(footprints.whole, np.int32), flat(footprints.real)
+    tables = [xp.asarray(table) for table in (corners, firsts, frames, whole, real, addresses)]
 
     ranks, sparse = xp.zeros(1, np.int32), int(is_sparse(bricks, footprints.samples))
 
@@ -163,38 +191,44 @@ def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, devic
 
 @step
 def _measured(real: Array, at: int, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
-    return x * item(real, at + 1) + y * item(real, at + 2) + z * item(real, at + 3) + item(real, at)
+    slopes = at + MEASURE.per_voxel
+    return (
+        x * item(real, slopes)
+        + y * item(real, slopes + 1)
+        + z * item(real, slopes + 2)
+        + item(real, at + MEASURE.at_home)
+    )
 
 
 @allocating_kernel
 def _list_pairs(whole: Array, real: Array, boxes: Array, keys: Array, frames: Array) -> int:
     count, brick = 0, np.empty(3, np.int64)
     for frame in range(len(whole)):
-        ints, row, low, high = whole[frame], real[frame], boxes[frame, 0], boxes[frame, 1]
-        c = 0  # The axis nearest the normal: each column of bricks along it holds at most four that are crossed.
-        for axis in (1, 2):
-            c = axis if abs(row[DISTANCE + 1 + axis]) > abs(row[DISTANCE + 1 + c]) else c
-        a, b, per_brick = (c + 1) % 3, (c + 2) % 3, 1 / (BRICK * row[DISTANCE + 1 + c])
+        own, measures, low, high = whole[frame], real[frame], boxes[frame, 0], boxes[frame, 1]
+        normal, c = measures.distance.per_voxel, 0
+        for axis in (1, 2):  # Along the axis nearest the normal, a frame crosses at most four bricks in a column.
+            c = axis if abs(normal[axis]) > abs(normal[c]) else c
+        a, b, per_brick = (c + 1) % 3, (c + 2) % 3, 1 / (BRICK * normal[c])
         for column in range((high[a] - low[a] + 1) * (high[b] - low[b] + 1)):
             brick[a], brick[b] = low[a] + column % (high[a] - low[a] + 1), low[b] + column // (high[a] - low[a] + 1)
             brick[c] = low[c]
-            middle = low[c] - _at_brick(ints, row, DISTANCE, brick) * per_brick
-            spread = BRICK * row[DISTANCE + SPREAD] * abs(per_brick)
+            middle = low[c] - _at_brick(own, measures.distance, brick) * per_brick
+            spread = BRICK * measures.distance.spread * abs(per_brick)
             for layer in range(max(low[c], math.ceil(middle - spread)), min(high[c], math.floor(middle + spread)) + 1):
                 brick[c] = layer
-                u, v = _at_brick(ints, row, U, brick), _at_brick(ints, row, V, brick)
-                within_u = max(ints[LEFT] - u, u - ints[RIGHT]) <= BRICK * row[U + SPREAD]
-                if within_u and max(ints[TOP] - v, v - ints[BOTTOM]) <= BRICK * row[V + SPREAD]:
+                u, v = _at_brick(own, measures.u, brick), _at_brick(own, measures.v, brick)
+                within_u = max(own.left - u, u - own.right) <= BRICK * measures.u.spread
+                if within_u and max(own.top - v, v - own.bottom) <= BRICK * measures.v.spread:
                     keys[count], frames[count] = brick_key(brick[0], brick[1], brick[2]), frame
                     count += 1
     return count
 
 
 @step
-def _at_brick(ints: Array, row: Array, at: int, brick: Array) -> float:
-    middle = (BRICK - 1) / 2
-    x, y, z = BRICK * brick[0] - ints[HOME], BRICK * brick[1] - ints[HOME + 1], BRICK * brick[2] - ints[HOME + 2]
-    value: float = _measured(row, at, x + middle, y + middle, z + middle)
+def _at_brick(frame: FrameInVoxels, measure: Measure, brick: Array) -> float:
+    value = float(measure.at_home)
+    for axis in range(3):
+        value += measure.per_voxel[axis] * (BRICK * brick[axis] + (BRICK - 1) / 2 - frame.home[axis])
     return value
 
 
@@ -232,34 +266,46 @@ def collect(
     cursor = gather(starts, entry, occupied & (filling != 0))
     for pair in range(item(firsts, brick), item(firsts, brick + 1)):
         frame = item(frames, pair)
-        ints, at = frame * WHOLE_FIELDS, frame * REAL_FIELDS
-        dx, dy = to_float(x - item(whole, ints + HOME)), to_float(y - item(whole, ints + HOME + 1))
-        dz = to_float(z - item(whole, ints + HOME + 2))
-        crossed = occupied & (abs(_measured(real, at + DISTANCE, dx, dy, dz)) <= item(real, at + DISTANCE + SPREAD))
+        ints, at = frame * FRAME.size, frame * MEASURES.size
+        dx, dy = to_float(x - item(whole, ints + FRAME.home)), to_float(y - item(whole, ints + FRAME.home + 1))
+        dz = to_float(z - item(whole, ints + FRAME.home + 2))
+        crossed = occupied & (
+            abs(_measured(real, at + MEASURES.distance, dx, dy, dz))
+            <= item(real, at + MEASURES.distance + MEASURE.spread)
+        )
         if not any_lane(crossed):
             continue
         # Only the few pixels under the voxel can lie in it.
-        u, v = _measured(real, at + U, dx, dy, dz), _measured(real, at + V, dx, dy, dz)
-        left = larger(0 - to_int(floor(item(real, at + U + SPREAD) - u)), item(whole, ints + LEFT))
-        right = smaller(to_int(floor(u + item(real, at + U + SPREAD))), item(whole, ints + RIGHT))
-        row = larger(0 - to_int(floor(item(real, at + V + SPREAD) - v)), item(whole, ints + TOP))
-        bottom = smaller(to_int(floor(v + item(real, at + V + SPREAD))), item(whole, ints + BOTTOM))
+        u, v = _measured(real, at + MEASURES.u, dx, dy, dz), _measured(real, at + MEASURES.v, dx, dy, dz)
+        left = larger(
+            0 - to_int(floor(item(real, at + MEASURES.u + MEASURE.spread) - u)), item(whole, ints + FRAME.left)
+        )
+        right = smaller(
+            to_int(floor(u + item(real, at + MEASURES.u + MEASURE.spread))), item(whole, ints + FRAME.right)
+        )
+        row = larger(0 - to_int(floor(item(real, at + MEASURES.v + MEASURE.spread) - v)), item(whole, ints + FRAME.top))
+        bottom = smaller(
+            to_int(floor(v + item(real, at + MEASURES.v + MEASURE.spread))), item(whole, ints + FRAME.bottom)
+        )
         column, merged, pending = left, voxel * 0, crossed & (left <= right) & (row <= bottom)
         while any_lane(pending):
-            pixel = row * item(whole, ints + COLUMNS) + column
+            pixel = row * item(whole, ints + FRAME.columns) + column
             greys, unmasked = voxel * 0, voxel * 0 + 0x01010101
             if filling != 0:
                 greys = word_at(item(addresses, 2 * frame), pixel, pending)
             if item(addresses, 2 * frame + 1) != 0:
                 unmasked = word_at(item(addresses, 2 * frame + 1), pixel, pending)
-            fx, fy = _fixed(whole, ints + FIXED, column, row, x), _fixed(whole, ints + FIXED + 3, column, row, y)
-            fz = _fixed(whole, ints + FIXED + 6, column, row, z)
+            fx, fy = (
+                _fixed(whole, ints + FRAME.fixed, column, row, x),
+                _fixed(whole, ints + FRAME.fixed + 3, column, row, y),
+            )
+            fz = _fixed(whole, ints + FRAME.fixed + 6, column, row, z)
             for byte in range(4):
                 inside = pending & (column <= right) & (((fx | fy | fz) >> FRACTION_BITS) == 0)
                 inside = inside & (((unmasked >> (8 * byte)) & 255) != 0)
                 merged = where(inside, merged + ((greys >> (8 * byte)) & 255) + (1 << 12), merged)
-                column, fx = column + 1, fx + item(whole, ints + FIXED + 1)
-                fy, fz = fy + item(whole, ints + FIXED + 4), fz + item(whole, ints + FIXED + 7)
+                column, fx = column + 1, fx + item(whole, ints + FRAME.fixed + 1)
+                fy, fz = fy + item(whole, ints + FRAME.fixed + 4), fz + item(whole, ints + FRAME.fixed + 7)
             row, column = where(column > right, row + 1, row), where(column > right, left, column)
             pending = pending & (row <= bottom)
             done = ((merged >> 12) > MAX_COUNT - 4) | ((merged != 0) & (row > bottom))

@@ -9,6 +9,7 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes
+from dare.kernels.vectors import Vector
 
 BRICK = 16
 """Voxels along a brick's edge. Only occupied bricks are indexed."""
@@ -17,6 +18,8 @@ KEY_BITS = 21
 MAX_VOXEL = BRICK << (KEY_BITS - 2)
 """The furthest from the origin that a frame may lie."""
 FRACTION_BITS = 28
+PixelCoordinates = tuple[Vector, Vector, Vector]
+"""For each axis, a pixel's voxel coordinate: at the first pixel, per column and per row."""
 
 # A sample is one int32: the pixels of one frame in one voxel, as frame << 16 | count << 12 | sum.
 MAX_FRAMES = 1 << 15

@@ -15,12 +15,14 @@ from dare.kernels.access import gather, item, load_run, load_same, prefetch_four
 from dare.kernels.compile import step
 from dare.kernels.device import Device
 from dare.kernels.lanes import Lanes, any_lane, exp, floor, larger, on_cpu, smaller, sqrt, to_float, to_int, where
+from dare.kernels.records import Record, flat
 from dare.methods.paper.directory import entry_of
 from dare.methods.paper.index import Part
 from dare.methods.paper.lattice import (
     BRICK,
     BRICK_VOXELS,
     FRACTION_BITS,
+    PixelCoordinates,
     brick_key,
     fixed_point,
     in_voxels,
@@ -28,11 +30,36 @@ from dare.methods.paper.lattice import (
 )
 from dare.probe import Plane
 
-# The int32 table. Lengths are voxels; FIXED has the pixels' fixed-point a, b and c; the two shears follow SHEARS.
-COLUMNS_A, COLUMNS_B, LAYERS, RADIUS, AXIS_A, AXIS_B, AXIS_C, ROWS, COLUMNS, FIXED = range(10)
-SHEARS = FIXED + 9
-# The float32 table. The plane's c over a column is MIDDLE + a SLOPE_A + b SLOPE_B; PIXEL has the pixels' a, b and c.
-MIDDLE, SLOPE_A, SLOPE_B, HALF_THICKNESS, DECAY, PER_FULL_WEIGHT, PIXEL = range(7)
+
+class SlabGrid(Record, number=np.int32):
+    """In voxels. In the kernels' table `whole`, the shear of each column along a, and then along b, follows it."""
+
+    columns_a: int
+    columns_b: int
+    layers: int
+    radius: int
+    axis_a: int
+    axis_b: int
+    axis_c: int
+    rows: int
+    columns: int
+    fixed: PixelCoordinates
+
+
+class SlabPlane(Record, number=np.float32):
+    """The kernels' table `real`. The plane's c over a column is middle + a slope_a + b slope_b."""
+
+    middle: float
+    slope_a: float
+    slope_b: float
+    half_thickness: float
+    decay: float
+    per_full_weight: float
+    pixel: PixelCoordinates
+
+
+GRID, PLANE = SlabGrid.offsets(), SlabPlane.offsets()
+SHEARS = GRID.size
 
 
 class Slab:
@@ -83,13 +110,29 @@ class Slab:
         device.require(8 * cells if cells < 2**31 else math.inf, what, advice)
         shear_a = np.rint(self._middle + self._slopes[0] * np.arange(size_a)).astype(np.int32) - self._layers // 2
         shear_b = np.rint(self._slopes[1] * np.arange(size_b)).astype(np.int32)
-        head = [size_a, size_b, self._layers, self._radius, *self._axes, rows, columns]
-        whole = np.concatenate([head, fixed_point(self._coordinates).ravel(), shear_a, shear_b], dtype=np.int32)
-        # Confidence is full where the cube holds as much weight as one well-aligned frame gives it.
-        per_full_weight = scale / max(1.0, (2 * self._radius + 1) ** 2 / self._pixel_area)
-        real = np.array(
-            [self._middle, *self._slopes, self._half, decay, per_full_weight, *self._coordinates.flat], np.float32
+        grid = SlabGrid.of(
+            columns_a=size_a,
+            columns_b=size_b,
+            layers=self._layers,
+            radius=self._radius,
+            axis_a=self._axes[0],
+            axis_b=self._axes[1],
+            axis_c=self._axes[2],
+            rows=rows,
+            columns=columns,
+            fixed=fixed_point(self._coordinates),
         )
+        plane = SlabPlane.of(
+            middle=self._middle,
+            slope_a=self._slopes[0],
+            slope_b=self._slopes[1],
+            half_thickness=self._half,
+            decay=decay,
+            # Confidence is full where the cube holds as much weight as one well-aligned frame gives it.
+            per_full_weight=scale / max(1.0, (2 * self._radius + 1) ** 2 / self._pixel_area),
+            pixel=self._coordinates,
+        )
+        whole, real = np.concatenate([flat(grid, np.int32), shear_a, shear_b]), flat(plane)
 
         sums, columns_used = xp.empty(cells, np.float32), self._columns_used()
         lowest, keys = self._bricks(columns_used, shear_a, shear_b)
@@ -160,28 +203,30 @@ def sum_voxels(
     sums: Array,
 ) -> None:
     """Equation 2 over each voxel of a column. With `boxing`, layer k becomes the sum of layers k to k + 2 radius."""
-    size_a, layers = item(whole, COLUMNS_A), item(whole, LAYERS)
-    area = size_a * item(whole, COLUMNS_B)
+    size_a, layers = item(whole, GRID.columns_a), item(whole, GRID.layers)
+    area = size_a * item(whole, GRID.columns_b)
     a, b = _tile(item(columns, block), thread, size_a)
     base = load_run(whole, a + SHEARS) + load_same(whole, b + SHEARS + size_a)
-    middle = to_float(a) * item(real, SLOPE_A) + to_float(b) * item(real, SLOPE_B) + item(real, MIDDLE)
-    in_brick = place_in_brick(a, item(whole, AXIS_A)) | place_in_brick(b, item(whole, AXIS_B))
+    middle = (
+        to_float(a) * item(real, PLANE.slope_a) + to_float(b) * item(real, PLANE.slope_b) + item(real, PLANE.middle)
+    )
+    in_brick = place_in_brick(a, item(whole, GRID.axis_a)) | place_in_brick(b, item(whole, GRID.axis_b))
     if on_cpu():  # noqa: SIM102
         if sparse == 0 and any_lane((b & 3) == 0):
             # Four rows share their cache lines. Ask for them all at once, ahead of loops that would wait for each.
             for layer in range(layers):
                 slot = gather(slots, ((base + layer) >> 4) + (block * depth - item(lowest, block)), True)
-                place = in_brick | place_in_brick(base + layer, item(whole, AXIS_C))
+                place = in_brick | place_in_brick(base + layer, item(whole, GRID.axis_c))
                 prefetch_fours(samples, gather(starts, slot * BRICK_VOXELS + place, slot >= 0))
     for layer in range(layers):
         c, cell = base + layer, b * size_a + a + 2 * layer * area
         grey, weight = middle * 0.0, middle * 0.0
         if adding != 0:
             grey, weight = load_run(sums, cell), load_run(sums, cell + area)
-        wanted = abs(to_float(c) - middle) <= item(real, HALF_THICKNESS)
+        wanted = abs(to_float(c) - middle) <= item(real, PLANE.half_thickness)
         if any_lane(wanted):
             slot = gather(slots, (c >> 4) + (block * depth - item(lowest, block)), wanted)
-            place = in_brick | place_in_brick(c, item(whole, AXIS_C))
+            place = in_brick | place_in_brick(c, item(whole, GRID.axis_c))
             entry, wanted = entry_of(sparse, ranks, slot, place, wanted & (slot >= 0))
             cursor, stop = gather(starts, entry, wanted), gather(starts, entry + 1, wanted)
             while any_lane(cursor < stop):
@@ -192,9 +237,9 @@ def sum_voxels(
                 cursor = cursor + 1
         store_run(sums, cell, grey)
         store_run(sums, cell + area, weight)
-    for channel in range(boxing * 2 * (layers - 2 * item(whole, RADIUS))):
+    for channel in range(boxing * 2 * (layers - 2 * item(whole, GRID.radius))):
         cell, summed = b * size_a + a + channel * area, middle * 0.0
-        for offset in range(2 * item(whole, RADIUS) + 1):
+        for offset in range(2 * item(whole, GRID.radius) + 1):
             summed = summed + load_run(sums, cell + 2 * offset * area)
         store_run(sums, cell, summed)
 
@@ -202,8 +247,8 @@ def sum_voxels(
 @step
 def box_along_b(block: int, thread: Lanes, columns: Array, whole: Array, sums: Array, boxed: Array) -> None:
     """Neighbours beyond the slab are clamped into it: only sums that no pixel reads have any."""
-    size_a, size_b, radius = item(whole, COLUMNS_A), item(whole, COLUMNS_B), item(whole, RADIUS)
-    area, layers = size_a * size_b, item(whole, LAYERS) - 2 * radius
+    size_a, size_b, radius = item(whole, GRID.columns_a), item(whole, GRID.columns_b), item(whole, GRID.radius)
+    area, layers = size_a * size_b, item(whole, GRID.layers) - 2 * radius
     a, b = _tile(item(columns, block), thread, size_a)
     shear = load_same(whole, b + SHEARS + size_a)
     for layer in range(layers):
@@ -220,7 +265,7 @@ def box_along_b(block: int, thread: Lanes, columns: Array, whole: Array, sums: A
 @step
 def _pixel_voxel(whole: Array, real: Array, axis: int, column: Lanes, row: Lanes) -> tuple[Lanes, Lanes]:
     """A pixel's voxel on one axis, and its offset from that voxel's centre. Floats come near; fixed point decides."""
-    at, fixed_at = PIXEL + 3 * axis, FIXED + 3 * axis
+    at, fixed_at = PLANE.pixel + 3 * axis, GRID.fixed + 3 * axis
     near = to_float(column) * item(real, at + 1) + to_float(row) * item(real, at + 2) + item(real, at)
     guess = to_int(floor(smaller(larger(near, -1e8), 1e8)))
     fixed = column * item(whole, fixed_at + 1) + row * item(whole, fixed_at + 2) + item(whole, fixed_at)
@@ -230,29 +275,32 @@ def _pixel_voxel(whole: Array, real: Array, axis: int, column: Lanes, row: Lanes
 
 @step
 def _in_slab(whole: Array, column: Lanes, row: Lanes, a: Lanes, b: Lanes) -> Lanes:
-    radius = item(whole, RADIUS)
+    radius = item(whole, GRID.radius)
     inside = (
-        (a >= radius) & (a < item(whole, COLUMNS_A) - radius) & (b >= radius) & (b < item(whole, COLUMNS_B) - radius)
+        (a >= radius)
+        & (a < item(whole, GRID.columns_a) - radius)
+        & (b >= radius)
+        & (b < item(whole, GRID.columns_b) - radius)
     )
-    return inside & (column < item(whole, COLUMNS)) & (row < item(whole, ROWS))
+    return inside & (column < item(whole, GRID.columns)) & (row < item(whole, GRID.rows))
 
 
 @step
 def _cell(whole: Array, a: Lanes, b: Lanes, c: Lanes, layers: int, wanted: Lanes) -> Lanes:
     """Where a voxel's first channel lies. `c` comes with `shear_b` already taken off."""
     layer = smaller(larger(c - gather(whole, a + SHEARS, wanted), 0), layers - 1)
-    return (layer * (2 * item(whole, COLUMNS_B)) + b) * item(whole, COLUMNS_A) + a
+    return (layer * (2 * item(whole, GRID.columns_b)) + b) * item(whole, GRID.columns_a) + a
 
 
 @step
 def _finish(
     whole: Array, real: Array, column: Lanes, row: Lanes, grey: Lanes, weight: Lanes, image: Array, confidence: Array
 ) -> None:
-    pixel, covered = row * item(whole, COLUMNS) + column, weight > 0.0
+    pixel, covered = row * item(whole, GRID.columns) + column, weight > 0.0
     level = to_int(where(covered, smaller(grey / weight + 0.5, 255.0), 0.0))
-    sure = where(covered, smaller(larger(weight * item(real, PER_FULL_WEIGHT), 1e-30), 1.0), 0.0)
-    if any_lane((column >= item(whole, COLUMNS)) | (row >= item(whole, ROWS))):
-        inside = (column < item(whole, COLUMNS)) & (row < item(whole, ROWS))
+    sure = where(covered, smaller(larger(weight * item(real, PLANE.per_full_weight), 1e-30), 1.0), 0.0)
+    if any_lane((column >= item(whole, GRID.columns)) | (row >= item(whole, GRID.rows))):
+        inside = (column < item(whole, GRID.columns)) & (row < item(whole, GRID.rows))
         scatter(image, pixel, level, inside)
         scatter(confidence, pixel, sure, inside)
     else:
@@ -265,15 +313,15 @@ def box_pixels(
     block: int, thread: Lanes, whole: Array, real: Array, boxed: Array, image: Array, confidence: Array
 ) -> None:
     """The last axis of the box filter, for each pixel's own voxel only."""
-    column, row = _tile(block, thread, item(whole, COLUMNS))
+    column, row = _tile(block, thread, item(whole, GRID.columns))
     a, b = _pixel_voxel(whole, real, 0, column, row)[0], _pixel_voxel(whole, real, 1, column, row)[0]
-    radius, size_a, wanted = item(whole, RADIUS), item(whole, COLUMNS_A), _in_slab(whole, column, row, a, b)
+    radius, size_a, wanted = item(whole, GRID.radius), item(whole, GRID.columns_a), _in_slab(whole, column, row, a, b)
     c = _pixel_voxel(whole, real, 2, column, row)[0] - gather(whole, b + SHEARS + size_a, wanted) - radius
     grey, weight = to_float(a * 0), to_float(a * 0)
     for offset in range(-radius, radius + 1):
-        cell = _cell(whole, a + offset, b, c, item(whole, LAYERS) - 2 * radius, wanted)
+        cell = _cell(whole, a + offset, b, c, item(whole, GRID.layers) - 2 * radius, wanted)
         grey = grey + gather(boxed, cell, wanted)
-        weight = weight + gather(boxed, cell + size_a * item(whole, COLUMNS_B), wanted)
+        weight = weight + gather(boxed, cell + size_a * item(whole, GRID.columns_b), wanted)
     _finish(whole, real, column, row, grey, weight, image, confidence)
 
 
@@ -282,19 +330,19 @@ def weigh_pixels(
     block: int, thread: Lanes, whole: Array, real: Array, sums: Array, image: Array, confidence: Array
 ) -> None:
     """With a distance weight the cube does not separate into axes, so each pixel visits all of it."""
-    column, row = _tile(block, thread, item(whole, COLUMNS))
+    column, row = _tile(block, thread, item(whole, GRID.columns))
     a, off_a = _pixel_voxel(whole, real, 0, column, row)
     b, off_b = _pixel_voxel(whole, real, 1, column, row)
     c, off_c = _pixel_voxel(whole, real, 2, column, row)
-    radius, size_a, wanted = item(whole, RADIUS), item(whole, COLUMNS_A), _in_slab(whole, column, row, a, b)
+    radius, size_a, wanted = item(whole, GRID.radius), item(whole, GRID.columns_a), _in_slab(whole, column, row, a, b)
     grey, weight = to_float(a * 0), to_float(a * 0)
     for db in range(-radius, radius + 1):
         sheared = c - gather(whole, b + db + SHEARS + size_a, wanted)
         for da in range(-radius, radius + 1):
             for dc in range(-radius, radius + 1):
-                cell = _cell(whole, a + da, b + db, sheared + dc, item(whole, LAYERS), wanted)
+                cell = _cell(whole, a + da, b + db, sheared + dc, item(whole, GRID.layers), wanted)
                 x, y, z = off_a - to_float(da), off_b - to_float(db), off_c - to_float(dc)
-                nearness = exp(larger(-sqrt(x * x + y * y + z * z) * item(real, DECAY), -40.0))
+                nearness = exp(larger(-sqrt(x * x + y * y + z * z) * item(real, PLANE.decay), -40.0))
                 grey = grey + nearness * gather(sums, cell, wanted)
-                weight = weight + nearness * gather(sums, cell + size_a * item(whole, COLUMNS_B), wanted)
+                weight = weight + nearness * gather(sums, cell + size_a * item(whole, GRID.columns_b), wanted)
     _finish(whole, real, column, row, grey, weight, image, confidence)
