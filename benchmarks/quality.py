@@ -1,4 +1,4 @@
-"""How like the real frames the previews of `adaptive` are, beside two baselines that ignore the pose."""
+"""How like the real frames the previews of `adaptive` are: for another pass, then for held-out frames."""
 
 import tempfile
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import dare
+from benchmarks import another_pass
 from benchmarks.table import Row
 from dare.simulation import Tissue, Tracker, simulate
 from tests.conftest import DATA
@@ -37,13 +38,9 @@ def held_out_rows(name, sweep, held_out, others=(), **target):
 
 
 def rows():
+    yield from another_pass.rows()
     passes, held_out = fidelity.leg(DATA)
     yield from held_out_rows("Leg", passes[1], held_out, passes[::2], at_least=0.985)
-    yield scored(
-        "Leg, pass 1 left out",
-        fidelity.preview_scores(dare.reconstruct(passes[::2]), passes[1], held_out),
-        at_least=0.56,
-    )
     for name, sweep in {
         "Liver": dare.read_sweep(DATA / "liver" / "sweep.mp4", poses=DATA / "liver" / "poses.csv", pixel_mm=0.314818),
         "Bone": dare.read_sweep(

@@ -19,7 +19,7 @@ def simulation():
 @pytest.fixture(scope="module")
 def comparison(simulation):
     trial = Trial.second_sweep([simulation.sweep], [simulation.truth])
-    return Comparison(trial, entries(trial, ["adaptive", "dare", "plus"])[:3], timed_poses=1)
+    return Comparison(trial, entries(trial, ["adaptive", "dare", "plus"]), timed_poses=1, search=False)
 
 
 def lumens(image, pose, phantom):
@@ -42,6 +42,7 @@ def from_above(simulation):
 def test_knowing_direction_beats_compounding(comparison, method):
     tests = summarise(comparison)["tests"]
     tests = [test for test in tests if (test["first"], test["second"]) == (method, "plus")]
+    tests = [test for test in tests if test["metric"] in ("ncc", "ssim")]
     assert len(tests) == 4
     assert all(test["median_difference"] > 0 and test["p"] < 0.001 for test in tests)
 

@@ -55,7 +55,7 @@ def test_blank_and_constant_images_have_defined_scores(shape, level):
     flat, textured = np.full(shape, level, np.uint8), noise(0)[: shape[0], : shape[1]]
     for image, truth in [(flat, textured), (textured, flat), (flat, flat)]:
         for flags in (np.ones(shape, bool), np.zeros(shape, bool)):
-            for scores in metrics.score_regions(image, truth, flags, [None, flags]):
+            for scores in (metrics.score(image, truth, flags, region) for region in (None, flags)):
                 assert np.isfinite(astuple(scores)).all()
                 assert scores.ncc == 0
 

@@ -3,8 +3,10 @@ import pytest
 from PIL import Image
 
 import dare
-from dare.evaluation.trial import Trial, frames_listed
+from dare.evaluation.frame_list import frames_listed
+from dare.evaluation.trial import Trial
 from dare.store.snapshot import Snapshot
+from dare.sweep import UNUSABLE, Unusable
 from tests.evaluation.conftest import slab_sweep
 
 
@@ -20,6 +22,13 @@ def test_held_out_frames_leave_the_exam_and_passes_stay():
     assert layers_of(trial.truth) == [1, 11, 20] and trial.numbers.tolist() == [1, 1, 0]
     np.testing.assert_array_equal(trial.truth.frame(1), sweeps[1].frames[1])
     assert len(trial.exam.snapshot.store.sizes()) == 6
+
+
+def test_unusable_frames_are_neither_built_from_nor_scored_and_still_count_in_the_numbering():
+    sweep = slab_sweep(range(6)).changed(values={UNUSABLE: [0, Unusable.FROZEN, Unusable.FROZEN, 0, 0, 0]})
+    trial = Trial.held_out(sweep, [2, 4])
+    assert layers_of(trial.exam.snapshot) == [0, 3, 5] and layers_of(trial.truth) == trial.numbers.tolist() == [4]
+    assert Trial.second_sweep(slab_sweep([9]), sweep).numbers.tolist() == [0, 3, 4, 5]
 
 
 def test_a_truth_frame_is_left_out_wherever_it_appears():

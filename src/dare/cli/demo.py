@@ -23,7 +23,7 @@ def command(
     """Scan a simulated phantom twice, predict the second sweep from the first with each method, and report."""
     from dare.evaluation.compare import Comparison, entries
     from dare.evaluation.report import write_report
-    from dare.evaluation.summary import as_text
+    from dare.evaluation.standings import as_text
     from dare.evaluation.trial import Trial
     from dare.simulation import simulate
 

@@ -72,14 +72,27 @@ def _blur_gains(length: int, sigma_px: float) -> Floats:
     return gains
 
 
-def ssim(image: Pixels, truth: Pixels, region: Mask | None = None) -> float:
+def ssim(image: Array, truth: Pixels, region: Mask | None = None) -> float:
     """scikit-image's default structural similarity for 8-bit images, averaged over the region. 0 if that is empty."""
-    return _mean(_ssim_map(image, truth), region)
+    from skimage.metrics import structural_similarity
+
+    if min(image.shape) < _SSIM_WINDOW_PX:
+        return 0.0
+    # scikit-image leaves out the border, where the window hangs over the edge.
+    inner = (slice(_SSIM_WINDOW_PX // 2, -(_SSIM_WINDOW_PX // 2)),) * 2
+    local = structural_similarity(image, truth, data_range=255, full=True)[1][inner]
+    values = _within(local, None if region is None else region[inner])
+    return float(values.mean()) if values.size else 0.0
 
 
-def sharpness(image: Pixels, truth: Pixels, covered: Mask | None = None) -> float:
+def sharpness(image: Array, truth: Pixels, covered: Mask | None = None) -> float:
     """The preview's median gradient magnitude over the truth's, on covered pixels. Below 1 is blurrier."""
-    return _slope_ratio(_slopes(image), _slopes(truth), covered)
+    ours, theirs = _within(_slopes(image), covered), _within(_slopes(truth), covered)
+    if not theirs.any():
+        return 0.0
+    # Where most of the truth is flat, as in a water bath, its median is 0 and the means stand in.
+    typical = float(np.median(theirs))
+    return float(np.median(ours)) / typical if typical > 0 else float(ours.mean() / theirs.mean())
 
 
 def coverage(covered: Mask, region: Mask | None = None) -> float:
@@ -88,60 +101,25 @@ def coverage(covered: Mask, region: Mask | None = None) -> float:
     return float(flags.mean()) if flags.size else 0.0
 
 
-def score(image: Pixels, truth: Pixels, covered: Mask, region: Mask | None = None) -> Scores:
-    """All four scores of one preview. Uncovered pixels count as the black that they show."""
-    return score_regions(image, truth, covered, [region])[0]
-
-
-def score_regions(image: Pixels, truth: Pixels, covered: Mask, regions: list[Mask | None]) -> list[Scores]:
-    """`score` for each region, at little more than the cost of one."""
+def score(image: Array, truth: Pixels, covered: Mask, region: Mask | None = None) -> Scores:
+    """The scores that need no mean frame. Uncovered pixels count as the black that they show."""
     if not image.shape == truth.shape == covered.shape:
         raise DareError(f"A preview of shape {image.shape} cannot be compared with a frame of shape {truth.shape}.")
-    similarity, slopes, true_slopes = _ssim_map(image, truth), _slopes(image), _slopes(truth)
-    return [
-        Scores(
-            ncc=ncc(image, truth, region),
-            ssim=_mean(similarity, region),
-            sharpness=_slope_ratio(slopes, true_slopes, covered if region is None else covered & region),
-            coverage=coverage(covered, region),
-        )
-        for region in regions
-    ]
+    return Scores(
+        ncc=ncc(image, truth, region),
+        ssim=ssim(image, truth, region),
+        sharpness=sharpness(image, truth, covered if region is None else covered & region),
+        coverage=coverage(covered, region),
+    )
 
 
 def _within(values: Array, region: Mask | None) -> Array:
     return values.ravel() if region is None else values[region]
 
 
-def _ssim_map(image: Pixels, truth: Pixels) -> Floats:
-    """Local SSIM. It is NaN on the border, where the window hangs over the edge, as scikit-image leaves that out."""
-    from skimage.metrics import structural_similarity
-
-    local = np.full(image.shape, np.nan)
-    if min(image.shape) >= _SSIM_WINDOW_PX:
-        inner = (slice(_SSIM_WINDOW_PX // 2, -(_SSIM_WINDOW_PX // 2)),) * 2
-        local[inner] = structural_similarity(image, truth, data_range=255, full=True)[1][inner]
-    return local
-
-
-def _mean(local: Floats, region: Mask | None) -> float:
-    values = _within(local, region)
-    values = values[~np.isnan(values)]
-    return float(values.mean()) if values.size else 0.0
-
-
-def _slopes(image: Pixels) -> Array:
+def _slopes(image: Array) -> Array:
     if min(image.shape) < 2:
         return np.zeros(image.shape, np.float32)
     down, across = np.gradient(image.astype(np.float32))
     slopes: Array = np.sqrt(down * down + across * across)
     return slopes
-
-
-def _slope_ratio(slopes: Array, true_slopes: Array, region: Mask | None) -> float:
-    ours, theirs = _within(slopes, region), _within(true_slopes, region)
-    if not theirs.any():
-        return 0.0
-    # Where most of the truth is flat, as in a water bath, its median is 0 and the means stand in.
-    typical = float(np.median(theirs))
-    return float(np.median(ours)) / typical if typical > 0 else float(ours.mean() / theirs.mean())

@@ -11,13 +11,14 @@ import numpy as np
 
 import dare
 from dare.arrays import Floats
-from dare.evaluation.compare import METRICS, REGIONS, Comparison, Run
+from dare.evaluation.compare import RANKED, Comparison, Run
+from dare.evaluation.trial import METRICS
 from dare.store.snapshot import Snapshot
 from dare.workers import thread_count
 
 Figures = dict[str, Any]
 """Plain values, as JSON holds them."""
-TESTED = ("ncc", "ssim")
+_TESTED = (*RANKED, "filled_ncc")
 
 
 def spread(values: Floats) -> Figures | None:
@@ -46,26 +47,42 @@ def paired_test(first: Floats, second: Floats) -> Figures:
 
 
 def summarise(comparison: Comparison) -> Figures:
-    trial, runs, scores = comparison.trial, comparison.runs, comparison.scores
+    """Scores are given for two regions: the truth's `whole` picture, and the `common` part that all methods cover."""
+    trial, runs = comparison.trial, comparison.runs
     built_from = trial.exam.snapshot
-    tests = [
-        {"first": runs[a].entry.name, "second": runs[b].entry.name, "region": region, "metric": metric}
-        | paired_test(*scores[:, [a, b], REGIONS.index(region), METRICS.index(metric)].T)
-        for (a, b), region, metric in itertools.product(itertools.combinations(range(len(runs)), 2), REGIONS, TESTED)
-    ]
+    whole = {run.entry.name: run.scores for run in runs} | comparison.baselines
+    common = {run.entry.name: comparison.common_scores[:, index] for index, run in enumerate(runs)}
+    of_methods = list(itertools.combinations(common, 2))
+    against_baselines = list(itertools.product(common, comparison.baselines))
     return {
         "version": dare.__version__,
         "machine": {"system": platform.system(), "processor": platform.machine(), "threads": thread_count()},
         "protocol": trial.protocol,
+        "options": {
+            f"{entry.method}.{name}": value for entry in comparison.entries for name, value in entry.given.items()
+        },
         "built_from": _sweeps(built_from),
         "truth": _sweeps(trial.truth),
         "frames_mb": int(built_from.store.sizes()[built_from.stored_as].sum()) / 1e6,
-        "frames": len(scores),
-        "common_frames": int((~np.isnan(scores[:, 0, 1, 0])).sum()),
-        "methods": {run.entry.name: _method(run, scores[:, index]) for index, run in enumerate(runs)},
+        "frames": len(trial.truth),
+        "common_frames": int((~np.isnan(comparison.common_scores[:, 0, 0])).sum()),
+        "methods": {run.entry.name: _method(run, common[run.entry.name]) for run in runs},
+        "baselines": {name: {"whole": _spreads(scores)} for name, scores in comparison.baselines.items()},
         "not_run": comparison.not_run,
-        "tests": tests,
+        "tests": _tests(of_methods + against_baselines, "whole", whole) + _tests(of_methods, "common", common),
     }
+
+
+def _tests(pairs: list[tuple[str, str]], region: str, scores: dict[str, Floats]) -> list[Figures]:
+    return [
+        {"first": first, "second": second, "region": region, "metric": metric}
+        | paired_test(*(scores[name][:, METRICS.index(metric)] for name in (first, second)))
+        for (first, second), metric in itertools.product(pairs, _TESTED)
+    ]
+
+
+def _spreads(scores: Floats) -> Figures:
+    return {metric: spread(values) for metric, values in zip(METRICS, scores.T, strict=True)}
 
 
 def _sweeps(snapshot: Snapshot) -> list[Figures]:
@@ -75,15 +92,13 @@ def _sweeps(snapshot: Snapshot) -> list[Figures]:
     ]
 
 
-def _method(run: Run, scores: Floats) -> Figures:
+def _method(run: Run, common_scores: Floats) -> Figures:
     return {
         "method": run.entry.method,
         "settings": asdict(run.settings),
         "device": run.device,
-        **{
-            region: {metric: spread(scores[:, r, m]) for m, metric in enumerate(METRICS)}
-            for r, region in enumerate(REGIONS)
-        },
+        "whole": _spreads(run.scores),
+        "common": _spreads(common_scores),
         "build_s": run.build_s,
         "model_mb": run.model_bytes / 1e6,
         "reslice_ms": spread(run.reslice_ms),
@@ -92,31 +107,18 @@ def _method(run: Run, scores: Floats) -> Figures:
 
 
 def write_frame_table(path: Path, comparison: Comparison) -> None:
-    """A row for each truth frame and method. The common region's cells are empty where it is too small."""
+    """A row for each truth frame and each method or baseline. Cells of the common region are empty if it has none."""
     trial = comparison.trial
     with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file)
         writer.writerow(["sweep", "frame", "method", *METRICS, *(f"common_{metric}" for metric in METRICS)])
-        for frame, by_run in enumerate(comparison.scores):
-            name = trial.truth.segment(frame).name
+        for frame, common_scores in enumerate(comparison.common_scores):
+            sweep = trial.truth.segment(frame).name
             # A spreadsheet would run a name that starts like a formula.
-            name = f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name
-            for run, scores in zip(comparison.runs, by_run, strict=True):
-                cells = ["" if np.isnan(score) else f"{score:.6f}" for score in scores.flat]
-                writer.writerow([name, trial.numbers[frame], run.entry.name, *cells])
-
-
-def as_text(figures: Figures) -> str:
-    """The medians over the whole image, for a terminal."""
-    built = sum(sweep["frames"] for sweep in figures["built_from"])
-    lines = [
-        f"Built from {built} frames and scored on {figures['frames']} others ({figures['protocol']}). Medians:",
-        "",
-        f"{'method':<14}{'NCC':>7}{'SSIM':>7}{'sharpness':>11}{'covered':>9}{'reslice':>12}{'build':>10}{'model':>12}",
-    ]
-    for name, method in figures["methods"].items():
-        ncc, ssim, sharpness, coverage = (method["whole"][metric]["median"] for metric in METRICS)
-        cost = f"{method['reslice_ms']['median']:9.2f} ms{method['build_s']:8.2f} s{method['model_mb']:9.1f} MB"
-        lines.append(f"{name:<14}{ncc:7.3f}{ssim:7.3f}{sharpness:11.2f}{coverage:9.0%}{cost}")
-    lines += [f"\n{name} was not run. {reason}" for name, reason in figures["not_run"].items()]
-    return "\n".join(lines)
+            sweep = f"'{sweep}" if sweep.lstrip().startswith(tuple("=+-@")) else sweep
+            runs = zip(comparison.runs, common_scores, strict=True)
+            rows = {run.entry.name: [*run.scores[frame], *common] for run, common in runs}
+            rows |= {name: [*scores[frame], *[np.nan] * len(METRICS)] for name, scores in comparison.baselines.items()}
+            for name, row in rows.items():
+                cells = ["" if np.isnan(score) else f"{score:.6f}" for score in row]
+                writer.writerow([sweep, trial.numbers[frame], name, *cells])

@@ -2,23 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
-from pathlib import Path
 
 import numpy as np
 
 from dare import progress
-from dare.arrays import Array, Mask, Pixels, Shape
+from dare.arrays import Array, Floats, Mask, Pixels, Shape
 from dare.errors import DareError
+from dare.evaluation import metrics
+from dare.evaluation.baselines import Baselines
 from dare.geometry import pixel_size_mm
+from dare.methods.plus.tiles import frame_corners_mm
 from dare.store.exam import Exam
 from dare.store.frames import copy_masked
 from dare.store.snapshot import Snapshot
 from dare.sweep import Sweep
+from dare.view import View
 from dare.volume import Volume
 
 Sweeps = Exam | Sweep | Iterable[Sweep]
+METRICS = ("ncc", "ssim", "sharpness", "coverage", "anatomy", "filled_ncc")
+HELD_OUT = "held-out frames"
+_SAME_REGION_MM = 5
+"""A pass goes over the others if the middle of its median frame is this near to that of one of theirs."""
 _MOST_REPEATS = 8
 """A grabber that outruns its scanner repeats a picture a few times. One that recurs more is of a featureless scene."""
 _FILE_ROUNDING_MM = 1e-5, 1e-5, 0.02
@@ -51,26 +59,73 @@ class Trial:
 
     @classmethod
     def held_out(cls, sweeps: Sweeps, frames: Iterable[int]) -> "Trial":
-        """Build from all but these frames, which are numbered from 0 through all the sweeps."""
-        whole, held = _as_exam(sweeps).snapshot, sorted(set(frames))
-        if outside := [number for number in held if not 0 <= number < len(whole)]:
-            raise DareError(f"Frame {outside[0]} cannot be held out: the frames are numbered 0 to {len(whole) - 1}.")
-        columns = ("image_to_world", "timestamps_s", "segment_of", "stored_as")
-        truth = replace(whole, lineage=object(), **{name: getattr(whole, name)[held] for name in columns})
-        if not held or (left_out := _also_in(whole, truth)).all():
-            raise DareError(
-                f"Holding out {len(held)} of {len(whole)} frames leaves nothing to {'build from' if held else 'score'}."
-            )
+        """Build from all but these frames, numbered from 0 through all the sweeps. Unusable ones are not scored."""
+        whole, listed = _as_exam(sweeps).snapshot, sorted(set(frames))
+        recorded = whole.as_recorded
+        if outside := [number for number in listed if not 0 <= number < len(recorded)]:
+            raise DareError(f"Frame {outside[0]} cannot be held out: the frames are numbered 0 to {len(recorded) - 1}.")
+        held = np.isin(whole.stored_as, recorded.stored_as[listed])
+        truth = whole.select(held)
+        if len(truth) == 0 or (left_out := _also_in(whole, truth)).all():
+            lacking = "build from" if len(truth) else "score"
+            raise DareError(f"Holding out {len(truth)} of {len(whole)} usable frames leaves nothing to {lacking}.")
         exam, numbers = _without(whole, left_out), _numbers(whole)[held]
-        return cls(exam=exam, truth=truth, numbers=numbers, protocol="held-out frames")
+        return cls(exam=exam, truth=truth, numbers=numbers, protocol=HELD_OUT)
+
+    @classmethod
+    def another_pass(cls, sweeps: Sweeps, pass_id: int) -> "Trial":
+        """Build from all passes but this one."""
+        exam = _as_exam(sweeps)
+        pass_of = exam.snapshot.as_recorded.pass_of
+        if pass_id not in pass_of:
+            raise DareError(f"There is no pass {pass_id}. The passes are {', '.join(map(str, np.unique(pass_of)))}.")
+        return replace(cls.held_out(exam, np.flatnonzero(pass_of == pass_id).tolist()), protocol="another pass")
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        return Baselines(self.exam.snapshot, self.truth)
+
+    def some_frames(self, most: int) -> list[int]:
+        """Truth frames, evenly spread."""
+        stretches = np.array_split(np.arange(len(self.truth)), min(most, len(self.truth)))
+        return [int(stretch[len(stretch) // 2]) for stretch in stretches]
+
+    def thinned(self, most: int) -> "Trial":
+        """The same build, with only some of the truth frames."""
+        frames = self.some_frames(most)
+        return replace(self, truth=self.truth.select(frames), numbers=self.numbers[frames])
+
+    def view(self, volume: Volume, index: int, **options: float) -> View:
+        segment = self.truth.segment(index)
+        return volume.reslice(self.truth.image_to_world[index], segment.shape, probe=segment.probe, **options)
 
     def preview(self, volume: Volume, index: int, **options: float) -> tuple[Pixels, Mask]:
         """(image, covered) at the pose of a truth frame, blank where that frame has no picture."""
+        view, picture = self.view(volume, index, **options), self.picture(index)
+        return view.image * picture, view.covered & picture
+
+    def picture(self, index: int) -> Mask:
+        """Where a truth frame has a picture."""
         segment = self.truth.segment(index)
-        view = volume.reslice(self.truth.image_to_world[index], segment.shape, **options)
-        if segment.mask is None:
-            return view.image, view.covered
-        return view.image * segment.mask, view.covered & segment.mask
+        return np.ones(segment.shape, bool) if segment.mask is None else segment.mask
+
+    def scores(self, index: int, image: Array, covered: Mask, region: Mask | None = None) -> Floats:
+        """The `METRICS` of an image against a truth frame, by default over its whole picture."""
+        region = self.picture(index) if region is None else region
+        truth, mean_frame = self.truth.frame(index), self.baselines.mean_frame(index) * self.picture(index)
+        filled, pixel_mm = metrics.filled(image, covered, mean_frame), pixel_size_mm(self.truth.image_to_world[index])
+        scores = asdict(metrics.score(image, truth, covered, region)) | {
+            "anatomy": metrics.anatomy(filled, truth, mean_frame, pixel_mm, region),
+            "filled_ncc": metrics.ncc(filled, truth, region),
+        }
+        return np.array([scores[metric] for metric in METRICS])
+
+    def baseline_scores(self, baseline: str, index: int) -> Floats:
+        picture = self.picture(index)
+        return self.scores(index, self.baselines.image(baseline, index) * picture, picture)
+
+    def median_scores(self, volume: Volume) -> dict[str, float]:
+        return medians([self.scores(frame, *self.preview(volume, frame)) for frame in range(len(self.truth))])
 
     def aspect(self, index: int) -> float:
         """A truth frame's width over its height, in mm."""
@@ -78,38 +133,21 @@ class Trial:
         return float(width_mm / height_mm)
 
 
-def frames_listed(path: Path, snapshot: Snapshot, folders: list[Path]) -> list[int]:
-    """The frames that a text file names, one on each line: a number, or an image beside the list or in `folders`."""
-    from dare.io.formats.image_folder import read_image
-
-    numbers: list[int] = []
-    images: dict[str, Pixels] = {}
-    for line in filter(None, map(str.strip, path.read_text("utf-8-sig", "replace").splitlines())):
-        if line.isdecimal():
-            numbers.append(int(line))
-        elif not line.startswith("#"):
-            places = [folder / line.replace("\\", "/") for folder in (path.parent, *folders)]
-            if not (found := {place.resolve() for place in places if place.is_file()}):
-                raise DareError(f"{path.name} lists {line[:80]!r}, which is neither a frame's number nor an image.")
-            if len(found) > 1:
-                raise DareError(f"{path.name} lists {line!r}, which is in {len(found)} folders.\nAdd the folder.")
-            images[line] = read_image(found.pop())
-    return numbers + _frames_showing(images, snapshot)
+def medians(scores: Floats | list[Floats]) -> dict[str, float]:
+    """Each metric's median over the frames."""
+    return dict(zip(METRICS, np.median(scores, axis=0).tolist(), strict=True))
 
 
-def _frames_showing(images: dict[str, Pixels], snapshot: Snapshot) -> list[int]:
-    # A sweep keeps no file names and drops untracked frames, so an image is known by its pixels.
-    frames: dict[str, list[int]] = {name: [] for name in images}
-    for segment, start, stop in snapshot.runs() if images else []:
-        shown: dict[bytes, list[int]] = {}
-        for index in range(start, stop):
-            shown.setdefault(_digest(snapshot.frame(index), None), []).append(index)
-        for name, image in images.items():
-            if image.shape == segment.shape and image.dtype == np.uint8:
-                frames[name] += shown.get(_digest(image, segment.mask), [])
-    if missing := [name for name, found in frames.items() if not found]:
-        raise DareError(f"{missing[0]} is to be held out, but no input has it as a tracked frame.\nList it by number.")
-    return [index for found in frames.values() for index in found]
+def pass_to_predict(snapshot: Snapshot) -> int | None:
+    """The pass that lies nearest to the others, or None if no pass goes over another."""
+    from scipy.spatial import KDTree
+
+    middles_mm, distances_mm = frame_corners_mm(snapshot).mean(axis=1), {}
+    for pass_id in np.unique(snapshot.pass_of).tolist():
+        own = snapshot.pass_of == pass_id
+        distances_mm[pass_id] = np.median(KDTree(middles_mm[~own]).query(middles_mm[own])[0])
+    near = [pass_id for pass_id, distance_mm in distances_mm.items() if distance_mm <= _SAME_REGION_MM]
+    return min(near, key=distances_mm.__getitem__, default=None)
 
 
 def _as_exam(sweeps: Sweeps) -> Exam:
@@ -122,7 +160,9 @@ def _as_exam(sweeps: Sweeps) -> Exam:
 
 
 def _numbers(snapshot: Snapshot) -> Array:
-    numbers: Array = np.arange(len(snapshot)) - np.searchsorted(snapshot.segment_of, snapshot.segment_of)
+    recorded = snapshot.as_recorded
+    in_segment = np.arange(len(recorded)) - np.searchsorted(recorded.segment_of, recorded.segment_of)
+    numbers: Array = in_segment[np.isin(recorded.stored_as, snapshot.stored_as)]
     return numbers
 
 
@@ -136,7 +176,7 @@ def _also_in(snapshot: Snapshot, truth: Snapshot) -> Mask:
     def showing(frames: Snapshot) -> dict[bytes, list[int]]:
         shown = defaultdict(list)
         for index in progress.track(range(len(frames)), "Setting the ground truth aside", len(frames)):
-            shown[_digest(frames.frame(index), masks.get(frames.segment(index).shape))].append(index)
+            shown[picture_digest(frames.frame(index), masks.get(frames.segment(index).shape))].append(index)
         return shown
 
     ours, repeated = showing(snapshot), np.zeros(len(snapshot), bool)
@@ -151,7 +191,7 @@ def _also_in(snapshot: Snapshot, truth: Snapshot) -> Mask:
     return repeated
 
 
-def _digest(image: Pixels, mask: Mask | None) -> bytes:
+def picture_digest(image: Pixels, mask: Mask | None) -> bytes:
     return blake2b(copy_masked(image, mask).data).digest()
 
 
