@@ -12,15 +12,6 @@ from dare.evaluation.study import KEY, PAGE
 from tests.evaluation.conftest import slab_sweep
 
 
-@pytest.fixture
-def make(cli, exams, tmp_path):
-    def make_study(name, *options):
-        assert cli("study", "make", exams[0], "--truth", exams[1], "-o", tmp_path / name, *options).code == 0
-        return tmp_path / name, json.loads((tmp_path / name / KEY).read_text())
-
-    return make_study
-
-
 def pixels(url):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))))
 
@@ -38,6 +29,7 @@ def test_readers_receive_nothing_that_names_a_method(make):
     text = re.sub(r"data:image/png;base64,[\w+/=]+", "", (folder / PAGE).read_text(encoding="utf-8"))
     assert not re.search(r"dare|plus|adaptive|tensor|0\.125|0\.25|987654|onerror", text, re.IGNORECASE)
     assert [len(part["cases"]) for part in key["parts"]] == [17, 9]
+    assert key["options"]["plus"]["voxel_mm"] == key["options"]["dare"]["radius_mm"] == 0.125
     assert len({case["frame"] for case in key["parts"][0]["cases"]}) == 17
     assert sum(case["A"] == "dare" for case in key["parts"][0]["cases"]) in (8, 9)
     # The page lists every case alike, whichever side a method is on.
@@ -65,6 +57,7 @@ def test_a_reader_s_clicks_reach_the_right_method_in_the_tally(make, cli, exams,
     page.check(f"[value={role}]")
     page.click("text=Start")
     assert ("clinically useful" if role == "clinical" else "similar") in page.inner_text("#question")
+    page.wait_for_selector("[data-answer]:enabled")
     page.keyboard.press("4")
     page.click("#back")
     assert page.get_attribute("[data-answer=neither]", "aria-pressed") == "true"
@@ -76,7 +69,6 @@ def test_a_reader_s_clicks_reach_the_right_method_in_the_tally(make, cli, exams,
         np.testing.assert_array_equal(shown["truth"], truth.frame(case["frame"]))
         favourite = volume.reslice(truth.image_to_world[case["frame"]]).image
         (side,) = (side for side in "AB" if np.array_equal(shown[side], favourite))
-        page.wait_for_timeout(300)
         if index == 2:
             page.reload()
             assert "Case 3 of 4" in page.inner_text("#place")
@@ -120,3 +112,58 @@ def test_an_answer_file_that_would_skew_the_tally_is_refused(make, cli, tmp_path
     files = write_sheet(tmp_path / "first.json", key), write_sheet(tmp_path / "second.json", key, **changes)
     outcome = cli("study", "tally", folder / KEY, *files)
     assert outcome.code == 1 and cause in outcome.err and "second.json" in outcome.err
+
+
+def test_the_tally_accounts_for_every_file(make, cli):
+    folder, key = make("study", "--cases", 2)
+    (folder / "returned").mkdir()
+    for name in ("a.json", "b.JSON", "c.json.txt", "returned/d.json"):
+        write_sheet(folder / name, key)
+    (folder / "._a.json").write_bytes(b"\0\5\26\7\xff")
+    counts = json.loads(cli("study", "tally", folder / KEY, folder, "--json").out)
+    assert [file["reader"] for file in counts["counted"]] == ["a", "b", "c.json", "d"]
+    assert {file["file"] for file in counts["left_out"]} == {str(folder / name) for name in ("._a.json", PAGE, KEY)}
+    printed = cli("study", "tally", folder / KEY, folder).out
+    assert all(str(file) in printed for file in folder.rglob("*") if file.is_file())
+
+    (folder / "cut.json").write_text((folder / "a.json").read_text()[:20])
+    assert "cut.json is not a reader's answer file" in cli("study", "tally", folder / KEY, folder).err
+
+
+def test_overwriting_a_study_keeps_its_key_and_its_page(make, cli, tmp_path):
+    earlier = []
+    for seed in range(3):
+        folder, key = make("study", "--cases", 2, "--radius-cases", 0, "--seed", seed, "--overwrite")
+        earlier.append((write_sheet(tmp_path / f"{seed}.json", key), (folder / PAGE).read_bytes()))
+    for number, (answers, page) in enumerate(earlier[:2], 1):
+        assert "earlier-N" in cli("study", "tally", folder / KEY, answers).err
+        assert cli("study", "tally", folder / f"earlier-{number}" / KEY, answers).code == 0
+        assert (folder / f"earlier-{number}" / PAGE).read_bytes() == page
+
+
+@pytest.fixture
+def gappy(cli, tmp_path):
+    """Makes a study of a sweep whose frames lie 1.6 mm apart in its last third, and returns its output and key."""
+    for name, layers in (("gappy", [*range(0, 60, 2), 68, 76, 84, 92]), ("truth", [11, 23, 35, 47, 72, 80, 88])):
+        dare.reconstruct(slab_sweep(layers, layer_mm=0.2), "plus", voxel_mm=3).save(tmp_path / f"{name}.dare")
+
+    def make_study(*options):
+        arguments = tmp_path / "gappy.dare", "--truth", tmp_path / "truth.dare", "-o", tmp_path / "study"
+        return cli("study", "make", *arguments, *options).out, json.loads((tmp_path / "study" / KEY).read_text())
+
+    return make_study
+
+
+def test_holes_give_no_method_away_and_each_case_with_some_is_counted(gappy, tmp_path):
+    printed, key = gappy("--methods", "adaptive,plus", "--voxel-mm", 0.125)
+    assert key["coverage"]["plus"] > 0.9 and "plus covers under 90% of the picture in 3 of 7 cases" in printed
+    page = (tmp_path / "study" / PAGE).read_text("utf-8")
+    cases = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["parts"][0]
+    black = np.array([[(pixels(case[side]) == 0).mean() for side in "AB"] for case in cases])
+    assert (black[:, 0] > 0.1).sum() == 3 and black[:, 0] == pytest.approx(black[:, 1], abs=0.01)
+
+
+def test_plus_is_shown_at_the_voxel_size_that_suits_the_sweep(gappy):
+    printed, key = gappy("--methods", "adaptive,plus")
+    assert key["options"]["plus"]["voxel_mm"] > 0.125 and key["cases_with_holes"]["plus"] == 0
+    assert f"voxel_mm={key['options']['plus']['voxel_mm']}" in printed

@@ -22,6 +22,7 @@ def make(
     output: shared.Folder,
     reading: Reading,
     truth: shared.Truth = None,
+    hold_out_pass: shared.HoldOutPass = None,
     hold_out: shared.HoldOut = None,
     hold_out_every: shared.HoldOutEvery = None,
     methods: Annotated[str, typer.Option(help="The two methods to compare.")] = "dare,plus",
@@ -35,25 +36,35 @@ def make(
 ) -> None:
     """Write a page that readers answer offline, and the key that unblinds it."""
     from dare.evaluation.compare import entries
-    from dare.evaluation.study import KEY, PAGE, write_study
+    from dare.evaluation.study import KEY, PAGE, WELL_COVERED, at_their_best, keep_earlier_study, write_study
 
     names = shared.method_names(methods)
     if len(names) != 2 or names[0] == names[1]:
         raise DareError(f"A study compares two different methods, such as adaptive,plus, not {methods!r}.")
     with new_folder(output, overwrite=overwrite) as draft, progress_bars():
-        trial = shared.open_trial(inputs, reading, truth, hold_out, hold_out_every)
-        pair = entries(trial, names, voxel_mm, parse_settings(settings))[:2]
+        trial = shared.open_trial(inputs, reading, truth, hold_out_pass, hold_out, hold_out_every)
+        pair = entries(trial, names, voxel_mm, parse_settings(settings))
+        pair = at_their_best(trial, pair, tune_plus=voxel_mm is None, device=device)
         key = write_study(draft, trial, pair, cases=cases, radius_cases=radius_cases, seed=seed, device=device)
+        earlier = keep_earlier_study(output, draft)
 
     first, second = (len(part["cases"]) for part in key["parts"])
     typer.echo(f"Part one has {first} cases, and part two {second}.")
+    for name, options in key["options"].items():
+        chosen = ", ".join(f"{option}={value}" for option, value in options.items())
+        typer.echo(f"Method {name} ran with {chosen or 'its defaults'}.")
     if radius_cases and not second:
         typer.echo("Part two needs a method whose radius changes these previews.")
     if len(trial.truth) < max(cases, radius_cases):
         typer.echo(f"The ground truth has only {len(trial.truth)} frames, and none is shown twice in a part.")
-    for name, share in key["coverage"].items():
-        if share < 0.5:
-            typer.echo(f"Method {name} covers {share:.0%} of the median case: readers will tell it by its holes.")
+    for name, count in key["cases_with_holes"].items():
+        if count:
+            typer.echo(
+                f"Method {name} covers under {WELL_COVERED:.0%} of the picture in {count} of {first} cases. "
+                "Both previews show those holes, so that they give no method away."
+            )
+    if earlier:
+        typer.echo(f"The study that was here is now in {output / earlier}, with its key.")
     typer.echo(f"Give readers only {output / PAGE}\nKeep {output / KEY} for `dare study tally`.")
 
 
@@ -66,8 +77,5 @@ def tally(
     """Count the readers' votes, as in the paper's Table 1."""
     from dare.evaluation import tally as counting
 
-    files = [file for path in answers for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])]
-    if not (files := [file for file in files if file.resolve() != key.resolve()]):
-        raise DareError(f"There is no answer file (.json) in {', '.join(map(str, answers))}.")
-    counts = counting.tally(key, files)
+    counts = counting.tally(key, answers)
     show(counts, counting.as_text(counts), as_json)

@@ -1,7 +1,9 @@
 """The paper's blinded reader study: a page for the readers, and a key that stays with whoever runs it."""
 
+import itertools
 import json
 import secrets
+import shutil
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -11,17 +13,54 @@ import numpy as np
 
 from dare.arrays import Mask, Pixels
 from dare.errors import DareError
-from dare.evaluation.compare import Entry
+from dare.evaluation.entries import Entry
 from dare.evaluation.metrics import coverage
 from dare.evaluation.pages import png_url, write_page
 from dare.evaluation.trial import Trial
+from dare.evaluation.tuning import MOSTLY_BLANK, best_plus, wider_dare
 
 RADII_MM = (0.125, 0.25)
 PAGE, KEY = Path("for-readers", "study.html"), Path("key.json")
 MAX_CASES = 200
+WELL_COVERED = 0.9
+"""A preview that covers less than this of the picture has holes that a reader would notice."""
 _LEAST_SEEN_GREY = 0.1
+_TUNING_FRAMES = 20
+_COARSEST_READABLE_MM = 2.0
+"""Coarser voxels can still raise a score, but show a reader only a blur."""
 
 Previews = list[tuple[Pixels, Mask]]
+
+
+def at_their_best(trial: Trial, pair: Sequence[Entry], *, tune_plus: bool, device: str = "auto") -> list[Entry]:
+    """A mostly blank `dare` gets a wider radius, and `plus` its best voxel size.
+
+    Beside a `dare` that works as the paper sets it up, `plus` stays on their shared grid, as in the paper's study.
+    """
+    trial, chosen = trial.thinned(_TUNING_FRAMES), {entry.method: entry for entry in pair}
+    dare = chosen.get("dare")
+    if dare and trial.median_scores(dare.build(trial.exam, device))["coverage"] >= MOSTLY_BLANK:
+        return list(pair)
+    if dare and "radius_mm" not in dare.given:
+        chosen["dare"] = wider_dare(trial, dare, device) or dare
+    if "plus" in chosen and tune_plus:
+        chosen["plus"], _ = best_plus(trial, chosen["plus"], _COARSEST_READABLE_MM)
+    return list(chosen.values())
+
+
+def keep_earlier_study(folder: Path, draft: Path) -> Path | None:
+    """Copy the study in `folder` to a new subfolder of `draft`, and return that subfolder's name.
+
+    Readers may be answering it still, and nothing can make its key again.
+    """
+    if not (folder / KEY).is_file():
+        return None
+    kept = next(name for number in itertools.count(1) if not (folder / (name := Path(f"earlier-{number}"))).exists())
+    for file in (KEY, PAGE):
+        if (folder / file).is_file():
+            (draft / kept / file).parent.mkdir(exist_ok=True)
+            shutil.copy2(folder / file, draft / kept / file)
+    return kept
 
 
 def write_study(
@@ -36,8 +75,9 @@ def write_study(
 ) -> dict[str, Any]:
     """Write the page and the key straight into `folder`, and return the key.
 
-    Part one compares the two methods. Part two compares two radii of the first that has a radius, unless they look
-    the same. Without a seed one is drawn, since a known seed would give the order away.
+    Part one compares the two methods, on the pixels that both cover. Part two compares two radii of the first that has
+    a radius, unless they look the same. Without a seed one is drawn, since a known seed would give the
+    order away.
     """
     if not (1 <= cases <= MAX_CASES and 0 <= radius_cases <= MAX_CASES):
         raise DareError(f"A study has 1 to {MAX_CASES} cases in part one, and 0 to {MAX_CASES} in part two.")
@@ -47,14 +87,16 @@ def write_study(
     parts: list[dict[str, Previews]] = [{}, {}]
     for entry in pair:
         volume = entry.build(trial.exam, device)
-        parts[0][entry.name] = [trial.preview(volume, frame) for frame in frames[0]]
+        parts[0][entry.method] = [trial.preview(volume, frame) for frame in frames[0]]
         if radius_cases and not parts[1] and "radius_mm" in volume.settings.PER_RESLICE:
             for radius_mm in RADII_MM:
                 previews = [trial.preview(volume, frame, radius_mm=radius_mm) for frame in frames[1]]
-                parts[1][f"{entry.name}, radius {radius_mm:g} mm"] = previews
+                parts[1][f"{entry.method}, radius {radius_mm:g} mm"] = previews
         del volume
     if parts[1] and _mostly_alike(*parts[1].values()):
         parts[1] = {}
+    covered = {name: _coverages(trial, previews, frames[0]) for name, previews in parts[0].items()}
+    parts[0] = _with_the_same_holes(parts[0])
 
     shown, key_parts = [], []
     for part, part_frames in zip(parts, frames, strict=True):
@@ -62,7 +104,14 @@ def write_study(
         shown.append(page_cases)
         key_parts.append({"choices": list(part), "cases": key_cases})
     study = sha256(json.dumps(shown).encode()).hexdigest()[:12]
-    key = {"study": study, "seed": seed, "parts": key_parts, "coverage": _coverage(trial, parts[0], frames[0])}
+    key = {
+        "study": study,
+        "seed": seed,
+        "parts": key_parts,
+        "options": {entry.method: entry.options for entry in pair},
+        "coverage": {name: float(np.median(shares)) for name, shares in covered.items()},
+        "cases_with_holes": {name: sum(share < WELL_COVERED for share in shares) for name, shares in covered.items()},
+    }
     (folder / KEY).write_text(json.dumps(key, indent=2))
     (folder / PAGE).parent.mkdir()
     write_page(folder / PAGE, "study.html", study={"id": study, "parts": shown})
@@ -95,9 +144,14 @@ def _blinded(
     return shown, key
 
 
-def _coverage(trial: Trial, part: dict[str, Previews], frames: list[int]) -> dict[str, float]:
-    masks = [trial.truth.segment(frame).mask for frame in frames]
+def _coverages(trial: Trial, previews: Previews, frames: list[int]) -> list[float]:
+    return [coverage(covered, trial.picture(frame)) for (_, covered), frame in zip(previews, frames, strict=True)]
+
+
+def _with_the_same_holes(part: dict[str, Previews]) -> dict[str, Previews]:
+    """Holes that only one method has would tell readers which it is."""
+    both_cover = [first & second for (_, first), (_, second) in zip(*part.values(), strict=True)]
     return {
-        name: float(np.median([coverage(covered, mask) for (_, covered), mask in zip(previews, masks, strict=True)]))
+        name: [(image * covered, covered) for (image, _), covered in zip(previews, both_cover, strict=True)]
         for name, previews in part.items()
     }

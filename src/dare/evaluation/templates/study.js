@@ -1,18 +1,19 @@
 const byId = (id) => document.getElementById(id);
 const study = JSON.parse(byId("study").textContent);
-const buttons = [...document.querySelectorAll("[data-answer]")];
+const sheets = new Sheets(study.id);
+const answerButtons = [...document.querySelectorAll("[data-answer]")];
+const SCREENS = ["welcome", "return", "case", "finish"];
 const QUESTIONS = {
   clinical: ["Which preview is more clinically useful?", "Which preview would you rather use for clinical interpretation?"],
   "non-clinical": ["Which preview is more similar to the real image?"],
 };
-// A second press this soon is a double click, not an answer to a case that has barely appeared.
-const SETTLE_MS = 250;
+// Longer than a slow double click, whose second half must not answer a case that has barely appeared.
+const SETTLE_MS = 700;
 
-// Answers outlive a reload, but not the tab: the next reader at this computer must not see them.
-// They are kept in its history, because Chromium loses a local file's sessionStorage on about one reload in ten.
-let sheet = history.state?.study === study.id ? history.state : null;
-let position = sheet?.answers.length ?? 0;
-let answeredAt = -Infinity;
+let sheet = null;
+// Among the reader's cases. One past the last is the finish.
+let position = 0;
+let settling = 0;
 
 function cases() {
   return QUESTIONS[sheet.role].flatMap((question, part) =>
@@ -20,73 +21,106 @@ function cases() {
   );
 }
 
-function show() {
-  history.replaceState(sheet, "");
-  const all = sheet && position >= 0 ? cases() : [];
-  const screen = !all.length ? "welcome" : position < all.length ? "case" : "finish";
-  for (const id of ["welcome", "case", "finish"]) byId(id).hidden = id !== screen;
-  byId("comment").value = sheet?.comment ?? "";
-  if (screen !== "case") return;
+function show(screen) {
+  document.activeElement?.blur();
+  for (const id of SCREENS) byId(id).hidden = id !== screen;
+  byId("whose").hidden = screen === "welcome" || screen === "return";
+  for (const name of document.querySelectorAll("[data-names-reader]")) {
+    name.textContent = sheet ? `${sheet.reader} (${sheet.role})` : "";
+  }
+}
 
+function startAfresh() {
+  sheet = null;
+  history.replaceState(null, "");
+  byId("welcome").reset();
+  byId("comment").value = "";
+  show("welcome");
+}
+
+function goTo(wanted) {
+  const all = cases();
+  position = Math.max(0, Math.min(wanted, sheet.answers.length));
+  history.replaceState({ study: study.id, sheet, position }, "");
+  keep();
+  byId("comment").value = sheet.comment;
+  show(position < all.length ? "case" : "finish");
+  if (position < all.length) showCase(all);
+}
+
+function showCase(all) {
   const { images, question, part, index } = all[position];
   const partName = all.at(-1).part > 0 ? `Part ${part + 1} of 2 · ` : "";
   byId("place").textContent = `${partName}Case ${index + 1} of ${study.parts[part].length}`;
   byId("question").textContent = question;
   Object.assign(byId("progress"), { max: all.length, value: position });
+  byId("back").disabled = position === 0;
+  byId("forward").disabled = position === sheet.answers.length;
   byId("case").style.setProperty("--aspect", images.aspect);
   for (const image of document.querySelectorAll("[data-shows]")) image.src = images[image.dataset.shows];
-  for (const button of buttons) button.setAttribute("aria-pressed", button.dataset.answer === sheet.answers[position]);
+  for (const button of answerButtons) {
+    button.setAttribute("aria-pressed", button.dataset.answer === sheet.answers[position]);
+    button.disabled = true;
+  }
+  clearTimeout(settling);
+  settling = setTimeout(() => answerButtons.forEach((button) => (button.disabled = false)), SETTLE_MS);
 }
 
-function move(step) {
-  position += step;
-  document.activeElement.blur();
-  show();
+function keep() {
+  sheets.keep(sheet);
+  const outdated = Boolean(sheet.savedContent) && !isSaved(sheet);
+  byId("state").classList.toggle("urgent", outdated);
+  byId("state").textContent = outdated ? "Changed since you saved: save again" : isSaved(sheet) ? "Saved" : "Not saved yet";
 }
 
 byId("welcome").onsubmit = (event) => {
   event.preventDefault();
   const form = new FormData(event.target);
-  const [reader, role] = [form.get("reader").trim(), form.get("role")];
-  const kept = sheet?.role === role && sheet.reader === reader;
-  if (!kept) sheet = { study: study.id, reader, role, answers: [], comment: "" };
-  position = 0;
-  move(0);
+  const fresh = { reader: form.get("reader").trim(), role: form.get("role"), answers: [], comment: "" };
+  const earlier = sheets.find(sheets.nameOf(fresh));
+  sheet = earlier?.answers.length ? earlier : fresh;
+  if (sheet === fresh) goTo(0);
+  else show("return");
 };
 
-for (const button of buttons) {
-  button.onclick = (event) => {
-    if (event.timeStamp - answeredAt < SETTLE_MS) return;
-    answeredAt = event.timeStamp;
+for (const button of answerButtons) {
+  button.onclick = () => {
     sheet.answers[position] = button.dataset.answer;
-    move(1);
+    goTo(position + 1);
   };
 }
 
 document.onkeydown = (event) => {
   if (byId("case").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "ArrowLeft") move(-1);
-  else buttons[Number(event.key) - 1]?.click();
+  const arrows = { ArrowLeft: byId("back"), ArrowRight: byId("forward") };
+  (arrows[event.key] ?? answerButtons[Number(event.key) - 1])?.click();
 };
 
-byId("back").onclick = byId("review").onclick = () => move(-1);
-byId("comment").onchange = (event) => {
-  sheet.comment = event.target.value.trim();
-  show();
+byId("back").onclick = byId("review").onclick = () => goTo(position - 1);
+byId("forward").onclick = () => goTo(position + 1);
+byId("resume").onclick = () => goTo(sheet.answers.length);
+byId("next-reader").onclick = byId("other-code").onclick = startAfresh;
+byId("comment").oninput = (event) => {
+  sheet.comment = event.target.value;
+  keep();
 };
 
 byId("save").onclick = () => {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(sheet, null, 2)], { type: "application/json" }));
-  const download = `answers-${sheet.reader.replace(/[^\p{L}\p{N}]+/gu, "-")}.json`;
+  const { reader, role, answers, comment } = sheet;
+  const file = { study: study.id, reader, role, answers, comment: comment.trim(), saved: new Date().toISOString() };
+  const href = URL.createObjectURL(new Blob([JSON.stringify(file, null, 2)], { type: "application/json" }));
+  const download = `answers-${reader.replace(/[^\p{L}\p{N}]+/gu, "-")}.json`;
   Object.assign(document.createElement("a"), { href, download }).click();
-  byId("next-reader").hidden = false;
+  sheet.savedContent = contentOf(sheet);
+  goTo(position);
 };
 
-byId("next-reader").onclick = () => {
-  sheet = null;
-  byId("welcome").reset();
-  byId("next-reader").hidden = true;
-  show();
-};
+window.addEventListener("beforeunload", (event) => {
+  if (sheets.anyUnsaved()) event.preventDefault();
+});
 
-show();
+// A reload goes on with unsaved work, which the tab's history names. Once it is saved, the next reader starts clean.
+const before = history.state?.study === study.id ? history.state : null;
+sheet = before && (sheets.find(sheets.nameOf(before.sheet)) ?? before.sheet);
+if (sheet && !isSaved(sheet)) goTo(before.position);
+else startAfresh();
