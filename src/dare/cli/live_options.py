@@ -1,4 +1,4 @@
-"""What `record`, `serve` and `replay` share: options, the log, and stopping cleanly."""
+"""What `record`, `send`, `serve` and `replay` share: options, the log, and stopping cleanly."""
 
 import logging
 import signal
@@ -59,14 +59,15 @@ class LiveCommand(logging.Handler):
     def stop(self, *_: object) -> None:
         self._stopping = True
 
-    def run(self, finished: Callable[[], bool] = lambda: False, recorder: "Recorder | None" = None) -> None:
-        """Wait for the end, showing how `recorder` fares: each second in a terminal, and less often in a file."""
-        since_s, recorded, every_s = time.monotonic(), 0, 1.0
+    def run(self, finished: Callable[[], bool] = lambda: False, status: Callable[[], str] = lambda: "") -> None:
+        """Wait for the end or for Ctrl-C, showing `status`: each second in a terminal, and less often in a file."""
+        next_s = time.monotonic() + 1
         while not (self._stopping or finished()):
             time.sleep(_POLL_S)
-            if recorder and (passed_s := time.monotonic() - since_s) >= every_s:
-                self._show(_describe(recorder, (recorder.recorded - recorded) / passed_s))
-                since_s, recorded, every_s = since_s + passed_s, recorder.recorded, 1 if sys.stderr.isatty() else 2
+            if time.monotonic() >= next_s:
+                self._show(status())
+                next_s = time.monotonic() + (1 if sys.stderr.isatty() else 2)
+        self._stopping = False
         self._show("")
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -86,12 +87,23 @@ class LiveCommand(logging.Handler):
             print(over_status + end, end="", file=sys.stderr, flush=True)
 
 
-def _describe(recorder: "Recorder", rate_hz: float) -> str:
-    counts = recorder.counts
-    state = f"{rate_hz:.1f} frames/s" if recorder.connected else "stopped" if recorder.wait(0) else "not connected"
-    return (
-        f"{state}: {recorder.recorded} recorded, {counts.without_pose} without a pose, {counts.unreadable} unreadable"
-    )
+class RecorderStatus:
+    """Called now and then, says in a line how a recording fares."""
+
+    def __init__(self, recorder: "Recorder") -> None:
+        self._recorder, self._since_s, self._recorded = recorder, time.monotonic(), 0
+
+    def __call__(self) -> str:
+        from dare.live.recorder import BEHIND_S
+
+        recorder, counts, now_s = self._recorder, self._recorder.counts, time.monotonic()
+        state = "stopped" if recorder.wait(0) else "not connected"
+        if recorder.connected:
+            state = f"{(recorder.recorded - self._recorded) / (now_s - self._since_s):.1f} frames/s"
+            state += f", {recorder.behind_s:.0f} s behind" if recorder.behind_s > BEHIND_S else ""
+        self._since_s, self._recorded = now_s, recorder.recorded
+        losses = f"{counts.without_pose} without a pose, {counts.unreadable} unreadable"
+        return f"{state}: {recorder.recorded} recorded, {losses}"
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from dare.errors import DareError
 
 COMMANDS = (
     *("demo", "info", "convert", "calibrate", "reconstruct", "reslice", "export"),
-    *("evaluate", "study", "simulate", "record", "replay", "serve", "view"),
+    *("evaluate", "study", "simulate", "record", "send", "replay", "serve", "view"),
 )
 """Each is a module here, whose `command` is a function or a group of them."""
 

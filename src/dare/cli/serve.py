@@ -1,21 +1,25 @@
 """`dare serve`"""
 
 import gc
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, live_session, receives_frames
+from dare.cli.link_options import Inviting, invites
+from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, RecorderStatus, live_session, receives_frames
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.errors import DareError
 
 
 @receives_frames
+@invites
 def command(
     path: Annotated[Path, typer.Argument(metavar="EXAM", help="The exam to serve.")],
     receiving: Receiving,
+    inviting: Inviting | None,
     port: Port = DEFAULT_PORT,
     host: Host = "127.0.0.1",
     live: Annotated[
@@ -45,6 +49,10 @@ def command(
     from dare.volume import Volume
 
     scanner = None if live is None else Address.parse(live)
+    if inviting:
+        inviting.refuse_scanner(live, receiving)
+        if inviting.steer and image_poses:
+            raise DareError("--steer sends the probe's pose to the site, so it cannot go with --image-poses.")
     # With PlusServer not yet up, or on Windows, the port can be had, and the previews would be recorded as frames.
     for option, source in (("--live", live), ("--pose-source", pose_source)):
         if source and Address.parse(source) in {(name, port) for name in (host, "localhost", "127.0.0.1")}:
@@ -61,7 +69,7 @@ def command(
     with ExitStack() as stack:
         exam = (
             stack.enter_context(ExamFile(path, append=True, memory_mb=memory_mb)).exam
-            if scanner
+            if scanner or inviting
             else Exam.open(path, memory_mb)
         )
         for pass_id in dict.fromkeys(drop_pass or []):
@@ -69,9 +77,13 @@ def command(
         volume = Volume(exam, method, device, **parse_settings(settings))
         server = stack.enter_context(PreviewServer(volume, port, host=host, steering=steering, pose_source=pose_source))
         session = stack.enter_context(live_session())
-        recorder = scanner and stack.enter_context(
-            Recorder(scanner, volume, on_growth=server.refresh, tracking=receiving)
-        )
+        status: Callable[[], str] = str
+        if scanner:
+            recorder = Recorder(scanner, volume, on_growth=server.refresh, tracking=receiving)
+            status = RecorderStatus(stack.enter_context(recorder))
+        if inviting:
+            link = stack.enter_context(inviting.receiver(volume, on_growth=server.refresh))
+            status = link.describe
         gc.freeze()  # A full collection of the compiler's objects would take longer than several previews.
         typer.echo(f"Previews of {len(volume.snapshot)} frames ready on {server.address}")
-        session.run(recorder=recorder)
+        session.run(status=status)

@@ -18,7 +18,7 @@ _TOOL = struct.Struct(">20sxx12f")
 _IMAGE = struct.Struct(">HBBBB3H12f3H3H")  # version, channels, type, byte order, axes, size, matrix, sub-volume
 _STATUS = struct.Struct(">Hq20sx")  # code, subcode, name, and an empty text
 _START_TRACKING = struct.Struct(">I32s")  # interval in ms, coordinate frame
-_UINT8, _LITTLE_ENDIAN, _RAS, _OK = 3, 2, 1, 1
+_UINT8, _LITTLE_ENDIAN, _RAS, _OK, _NOT_READY = 3, 2, 1, 1, 13
 _IDENTITY = np.eye(4).tolist()
 
 
@@ -139,5 +139,6 @@ def transform_content(matrix: Floats) -> bytes:
 
 
 STATUS_OK = _STATUS.pack(_OK, 0, b"")
+STATUS_NOT_READY = _STATUS.pack(_NOT_READY, 0, b"")
 START_TRACKING = _START_TRACKING.pack(0, b"")
 """The content of STT_TDATA. The interval is 0 because PLUS compares it with seconds."""

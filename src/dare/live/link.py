@@ -42,9 +42,10 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @classmethod
-    def parse(cls, address: "AddressLike") -> "Address":
+    def parse(cls, address: "AddressLike", *, any_port: bool = False) -> "Address":
+        """With `any_port`, the port may be 0, as for listening on whichever is free."""
         host, port = address.strip().rpartition(":")[::2] if isinstance(address, str) else address
-        if not (host and str(port).isdecimal() and 0 < int(port) < 1 << 16) or "/" in host:
+        if not (host and str(port).isdecimal() and (0 if any_port else 1) <= int(port) < 1 << 16) or "/" in host:
             raise DareError(f"{address!r} is not an address. Give HOST:PORT, such as localhost:18944.")
         return cls(host.strip("[]"), int(port))
 
@@ -206,18 +207,20 @@ class Client(Running):
             self._thread.join()
 
 
+def listening_socket(host: str, port: int, advice: str) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host or LOOPBACK, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        reason = (getattr(error, "strerror", None) or str(error)).partition(" (")[0].rstrip(".")
+        raise DareError(f"Cannot listen on {Address(host, port)}: {reason}.\n{advice}") from error
+
+
 class Listener(Running):
     """Accepts clients, and calls `talk` for each on a thread of its own. Port 0 takes any free port."""
 
     def __init__(self, host: str, port: int, talk: Callable[[Connection], None]) -> None:
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            self._socket = socket.create_server((host or LOOPBACK, port), family=family)
-        except (OSError, OverflowError, TypeError) as error:
-            reason = (getattr(error, "strerror", None) or str(error)).partition(" (")[0].rstrip(".")
-            raise DareError(
-                f"Cannot listen on {Address(host, port)}: {reason}.\nChoose another --port; 0 takes any free one."
-            ) from error
+        self._socket = listening_socket(host, port, "Choose another --port; 0 takes any free one.")
         self._socket.settimeout(_RETRY_S)
         self.address = Address(*self._socket.getsockname()[:2])
         self._talk = talk
