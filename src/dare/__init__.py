@@ -8,14 +8,16 @@ from dare.errors import DareError
 if TYPE_CHECKING:
     from dare.io import read_sweep
     from dare.probe import Probe
+    from dare.skin.contact import Firmness
     from dare.sweep import Sweep
     from dare.view import View
     from dare.volume import Volume, load, reconstruct
 
-__all__ = ["DareError", "Probe", "Sweep", "View", "Volume", "load", "read_sweep", "reconstruct"]
+__all__ = ["DareError", "Firmness", "Probe", "Sweep", "View", "Volume", "load", "read_sweep", "reconstruct"]
 
 # Names load on first use, so that `dare --help` does not wait for NumPy.
 _HOMES = {
+    "Firmness": "dare.skin.contact",
     "Probe": "dare.probe",
     "Sweep": "dare.sweep",
     "View": "dare.view",

@@ -1,5 +1,6 @@
 """What a reslice returns."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dare.arrays import Floats, Mask, Pixels
+from dare.skin.placement import Placement
 
 
 class View:
@@ -20,11 +22,27 @@ class View:
         """uint8, 0 where nothing is known."""
         self._confidence = confidence
         self._masks: list[tuple[Any, Mask]] = []
+        self.place: Callable[[], Placement] = Placement
+        """Says how the probe lies on the skin. It is called only if that or the confidence is asked for."""
 
     def hide_outside(self, mask: Mask, part: Any = ...) -> None:
         """Blank what lies outside a probe's picture, in the image or in `part` of a stack."""
         self.image[part] *= mask.view(np.uint8)
         self._masks.append((part, mask))
+
+    @property
+    def touching(self) -> Any:
+        """0 to 1: how much of the face is on the skin. One for each image of a stack, and 0 for a plain cut."""
+        return self._placement.touching
+
+    @property
+    def lift_mm(self) -> Any:
+        """How far the middle of the face is above the skin, or 0. One for each image of a stack."""
+        return self._placement.lift_mm
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return self.place()
 
     @cached_property
     def confidence(self) -> NDArray[np.float32]:
@@ -34,6 +52,10 @@ class View:
         confidence: NDArray[np.float32] = self._confidence.get() if left_behind else self._confidence
         for part, mask in self._masks:
             confidence[part] *= mask
+        images = confidence.reshape(-1, *confidence.shape[-2:])
+        for index, plausibility in enumerate(np.ravel(self._placement.plausibility).tolist()):
+            if plausibility < 1:
+                images[index] *= plausibility
         return confidence
 
     @cached_property

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from dare.output import PathLike
 from dare.picture.judge import FrameJudge
 from dare.probe import Plane, Probe
 from dare.recorded_probes import RecordedProbes
+from dare.skin.contact import Firmness
+from dare.skin.surface import Skin
 from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
 from dare.sweep import UNUSABLE, Sweep
@@ -45,6 +48,8 @@ class Volume:
         """The frames that previews are now made from."""
         self.model = self._model_type(self.snapshot, self.settings, self.device, None)
         self._probes = RecordedProbes(self.snapshot)
+        self._firmness = Firmness()
+        self._skin: Skin | None = None
 
     def __repr__(self) -> str:
         return f"Volume({len(self.snapshot)} frames, method={self.method!r}, device={self.device!r})"
@@ -61,6 +66,24 @@ class Volume:
         A pass during which the picture's size or area changed gives a sweep for each.
         """
         return self.snapshot.as_recorded.sweeps()
+
+    @property
+    def skin(self) -> Skin:
+        """The patient's skin at rest. It is found when first asked for, and from then on grows with the exam."""
+        if (skin := self._skin) is None:
+            with self._lock:
+                self._skin = skin = self._skin or Skin(self.snapshot, self._firmness)
+        return skin
+
+    @property
+    def firmness(self) -> Firmness:
+        """How the skin pushes back. Assign a `Firmness` to change it."""
+        return self._firmness
+
+    @firmness.setter
+    def firmness(self, firmness: Firmness) -> None:
+        with self._lock:
+            self._firmness, self._skin = firmness, self._skin and Skin(self.snapshot, firmness, self._skin)
 
     def preview(self, probe_to_world: ArrayLike, *, like: int = -1, **options: Any) -> View:
         """What the exam's probe shows at a rigid pose, with the size, pixels and fan of the frame `like`."""
@@ -93,6 +116,8 @@ class Volume:
         home.require_stack(len(planes), planes[0].shape)
         view = self.model.reslice_many(planes, self._settings(options), on_device)
         view.image_to_world = np.array([plane.image_to_world for plane in planes])
+        if any(plane.probe for plane in planes):
+            view.place = partial(self.skin.placements, planes)
         for index, plane in enumerate(planes):
             if plane.mask is not None:
                 view.hide_outside(home.xp.asarray(plane.mask), index)
@@ -114,8 +139,10 @@ class Volume:
         with self._lock:
             snapshot = self.exam.snapshot
             if snapshot is not self.snapshot:
-                earlier = self.model if snapshot.extends(self.snapshot) else None
-                self.model = self._model_type(snapshot, self.settings, self.device, earlier)
+                grown = snapshot.extends(self.snapshot)
+                skin = self._skin and Skin(snapshot, self._firmness, self._skin if grown else None)
+                self.model = self._model_type(snapshot, self.settings, self.device, self.model if grown else None)
+                self._skin = skin
                 self.snapshot, self._probes = snapshot, RecordedProbes(snapshot)
 
     def warm_up(self) -> None:
@@ -125,7 +152,7 @@ class Volume:
         poses[:, 2, 3] = 0, 0.5, 1
         trial = Volume(Exam(), self.method, self.device, **self.stored_settings()["options"])
         trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
-        trial.reslice(poses[1])
+        _ = trial.reslice(poses[1]).confidence
 
     def stored_settings(self) -> dict[str, Any]:
         """The method and the options that differ from its defaults, as an exam keeps them."""
@@ -140,6 +167,8 @@ class Volume:
     def _view(self, plane: Plane, options: dict[str, Any]) -> View:
         view = self.model.reslice(plane, self._settings(options))
         view.image_to_world = plane.image_to_world
+        if plane.probe is not None:
+            view.place = partial(self.skin.placement, plane)
         if plane.mask is not None:
             view.hide_outside(plane.mask)
         return view

@@ -1,0 +1,1 @@
+"""The patient's skin at rest, and what a probe meets there."""

@@ -1,0 +1,113 @@
+"""Stiffness and the resting skin, from the force that was recorded.
+
+Around each patch, the depth of the recorded faces under the skin that the pictures gave is fitted as a smooth shape
+plus compliance times force. The shape is then where the skin rests. Where the force hardly varied, the compliance is
+that of the whole exam.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dare.arrays import Array, Floats
+from dare.skin.contact import HEIGHT
+from dare.skin.face import CONTACT_POINTS
+from dare.skin.field import SkinField
+from dare.skin.patches import CHANGE_REACH_MM, Patches
+from dare.skin.regression import REACH_MM, SHAPE_TERMS, axes_about, moments
+from dare.skin.tree import morton_order, near
+
+DEFAULT_STIFFNESS_N_MM = 0.5
+LEAST_FORCE_N = 0.15
+"""Below this, a sensor cannot tell a touch from its own noise."""
+_STIFFNESS_RANGE_N_MM = (0.05, 20.0)
+_BEARING_MM = 2.0
+"""Points of a face that are within this of its deepest carry its force."""
+_BLEND_REACH_MM = 25.0
+"""A patch that is further from a face on the skin has no part in its depth."""
+_NOISE_MM = 0.2
+_SHAPE_SPREADS = np.array([3.0, 0.1, 0.1, 0.01, 0.01, 0.01])
+"""How far each shape term of the resting skin may be expected to lie from what the pictures gave."""
+_LOCAL_SPREAD = 0.5
+"""How much compliance may be expected to differ from place to place, as a share."""
+
+_PRESS = np.dtype(
+    [("face_mm", float, (CONTACT_POINTS, 3)), ("force_n", float), ("depth_mm", float), ("bears", bool, CONTACT_POINTS)]
+)
+_FIT = np.dtype(
+    [
+        # With the shape fitted out: the sums of force times force, and of force times depth.
+        ("force_force", float),
+        ("force_depth", float),
+        # What the shape alone makes of force and of depth, at the patch, with its two slopes.
+        ("force_shape", float, 3),
+        ("depth_shape", float, 3),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Presses:
+    """The frames that carry force, and a fit for each patch."""
+
+    presses: Array = field(default_factory=lambda: np.zeros(0, _PRESS))
+    keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    fits: Array = field(default_factory=lambda: np.zeros(0, _FIT))
+
+    def with_frames(self, patches: Patches, changed_mm: Floats, faces_mm: Floats, forces_n: Floats) -> "Presses":
+        """Take in new frames, whose evidence at `changed_mm` is already in `patches`."""
+        pressing = forces_n > LEAST_FORCE_N
+        new = np.zeros(pressing.sum(), _PRESS)
+        new["face_mm"], new["force_n"] = faces_mm[pressing], forces_n[pressing]
+        presses = np.concatenate([self.presses, new])
+        if len(presses) == 0 or len(patches.keys) == 0:
+            return Presses(presses)
+        centres_mm, normals, points_mm = patches.centres_mm, patches.normals, presses["face_mm"].reshape(-1, 3)
+        pictured = SkinField(centres_mm, normals, np.ones(len(normals)))
+        changed_mm = np.concatenate([changed_mm, faces_mm.reshape(-1, 3)])
+        stale = np.unique(near(points_mm, changed_mm, CHANGE_REACH_MM + _BLEND_REACH_MM) // CONTACT_POINTS)
+        stale_mm = presses["face_mm"][stale]
+        presses["depth_mm"][stale] = [pictured.contact(face_mm, 1.0).depth_mm for face_mm in stale_mm]
+        heights_mm = pictured.sample(stale_mm.reshape(-1, 3))["value"][:, HEIGHT].reshape(-1, CONTACT_POINTS)
+        presses["bears"][stale] = heights_mm + presses["depth_mm"][stale, None] < _BEARING_MM
+
+        fits = np.zeros(len(patches.keys), _FIT)
+        fits[np.searchsorted(patches.keys, self.keys)] = self.fits
+        refit = near(centres_mm, np.concatenate([changed_mm, stale_mm.reshape(-1, 3)]), REACH_MM)
+        fits[refit] = _fitted(presses, centres_mm[refit], normals[refit])
+        return Presses(presses, patches.keys, fits)
+
+    def resting(self, patches: Patches) -> SkinField:
+        """The skin with nothing on it."""
+        centres_mm, normals, fits = patches.centres_mm, patches.normals, self.fits
+        if len(fits) == 0:
+            return SkinField(centres_mm, normals, np.full(len(normals), DEFAULT_STIFFNESS_N_MM))
+        overall = _compliance(fits["force_force"].sum(), fits["force_depth"].sum(), 1 / DEFAULT_STIFFNESS_N_MM)
+        compliance = _compliance(fits["force_force"], fits["force_depth"], overall)
+        sunk_mm, slope_a, slope_b = (fits["depth_shape"] - compliance[:, None] * fits["force_shape"]).T
+        axes = axes_about(normals)
+        tilted = normals + slope_a[:, None] * axes[:, 0] + slope_b[:, None] * axes[:, 1]
+        tilted /= np.linalg.norm(tilted, axis=1, keepdims=True)
+        return SkinField(centres_mm - sunk_mm[:, None] * normals, tilted, 1 / compliance)
+
+
+def _fitted(presses: Array, centres_mm: Floats, normals: Floats) -> Array:
+    press, point = np.nonzero(presses["bears"])
+    order = morton_order(presses["face_mm"][press, point])
+    press, point = press[order], point[order]
+    values = np.stack([presses["force_n"], presses["depth_mm"]], axis=1)[press]
+    sums = moments(centres_mm, axes_about(normals), presses["face_mm"][press, point], np.ones(len(press)), values)
+    with_shape = sums[:, :SHAPE_TERMS, -2:]
+    shapes = np.linalg.solve(sums[:, :SHAPE_TERMS, :SHAPE_TERMS] + np.diag(_NOISE_MM / _SHAPE_SPREADS) ** 2, with_shape)
+    fits = np.zeros(len(sums), _FIT)
+    fits["force_force"], fits["force_depth"] = (sums[:, -2:, -2:] - with_shape.mT @ shapes)[:, 0].T
+    fits["force_shape"], fits["depth_shape"] = shapes[:, :3, 0], shapes[:, :3, 1]
+    return fits
+
+
+def _compliance(force_force: Floats, force_depth: Floats, expected: Floats | float) -> Floats:
+    """In mm/N: what the sums say, drawn towards what is expected as far as they say little."""
+    pull = (_NOISE_MM / (_LOCAL_SPREAD * expected)) ** 2
+    softest, hardest = _STIFFNESS_RANGE_N_MM
+    compliance: Floats = np.clip((force_depth + pull * expected) / (force_force + pull), 1 / hardest, 1 / softest)
+    return compliance
