@@ -7,6 +7,7 @@ queues, the newest pose wins, and a slow client costs the others nothing.
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,9 +61,11 @@ class PreviewServer(Running):
         host: str = LOOPBACK,
         steering: Steering | None = None,
         pose_source: AddressLike | None = None,
+        on_pose: Callable[[SteeringPose], None] | None = None,
     ) -> None:
         self.volume = volume
         self._steering = steering or Steering()
+        self._on_pose = on_pose
         self._changed = threading.Condition()
         self._newest = fetched = _Hand()
         self._calibration: tuple[Snapshot, Floats] | None = None
@@ -101,6 +104,8 @@ class PreviewServer(Running):
             self._changed.notify_all()
 
     def _move(self, hand: _Hand, pose: SteeringPose) -> None:
+        if self._on_pose:
+            self._on_pose(pose)
         with self._changed:
             hand.pose, self._newest = pose, hand
             self._changed.notify_all()

@@ -19,7 +19,7 @@ from dare.skin.tree import MOST_FOUND, gather, squared_distance
 BLEND_MM = 3.5
 _MARGIN = 16 * BLEND_MM**2
 """A patch whose squared distance passes the nearest's by this weighs under a thousandth of it, and is left out."""
-_KNOWN_MM, _UNKNOWN_MM = 7.0, 18.0
+_KNOWN_MM, _UNKNOWN_MM = 6.0, 18.0
 """The skin fades between these distances from its patches, measured along it as a root mean square."""
 _TOUCHING_MM, _CLEAR_MM = 2.5, 5.0
 """Gel bridges a gap up to the first, and none bridges the second."""

@@ -20,7 +20,7 @@ _TRIANGLES = 8000
 _MOST_GRID_POINTS = 500_000
 _MARGIN_MM = 8.0
 """How far the mesh may go beyond the patches."""
-_LEAST_KNOWN = 0.9
+_LEAST_KNOWN = 0.99
 
 
 class Mesh(NamedTuple):

@@ -59,7 +59,7 @@ class SkinFinder:
     def evidence(self, frames: Iterable[Pixels], probe_to_world: Floats) -> Evidence:
         lines = np.array([frame.take(self._pixels) for frame in frames])
         greys = lines.reshape(len(lines), _BEAMS, _LINES_PER_BEAM, -1).mean(axis=2, dtype=np.float32)
-        gaps_mm = _gaps_mm(greys, self._ring_down_mm)
+        gaps_mm = _gaps_mm(greys, self._ring_down_mm, self._starts[:, 0])
         places_mm = self._starts + np.nan_to_num(gaps_mm)[..., None] * self._directions
         seen, touched = gaps_mm > 0, gaps_mm == 0
         dents_mm = _dents_mm(places_mm * (1, self.face.forward), seen, touched)
@@ -70,20 +70,21 @@ class SkinFinder:
         return Evidence(in_world(probe_to_world, places_mm)[found], outward[found], weights[found])
 
 
-def _gaps_mm(greys: Array, ring_down_mm: float) -> Floats:
+def _gaps_mm(greys: Array, ring_down_mm: float, along_mm: Floats) -> Floats:
     """For (frames, beams, ranges) grey levels: the gel under each beam, 0 if there is none, or NaN if unknown."""
     level = np.quantile(greys[:, ::2, ::4], 0.9, axis=(1, 2))[:, None, None]
     silent, ring_down = (greys < _NO_ECHO * level) | (level < _DARKEST_TISSUE), round(ring_down_mm / _STEP_MM)
     lasting = ~sliding_window_view(silent, ring_down, axis=2).any(axis=3)
     tissue_mm = np.where(lasting.any(axis=2), lasting.argmax(axis=2) * _STEP_MM, np.inf)
-    in_tissue = _RANGES_MM >= tissue_mm[..., None]
-    skin_mm = ((in_tissue & (greys > _ECHO * level)).argmax(axis=2) - 0.5) * _STEP_MM
-    # Under gel the skin is a sharp edge that runs on from beam to beam, with nothing above it but ring-down.
-    sharp = (np.abs(skin_mm - tissue_mm) < _SHARP_MM) & (skin_mm > _LEAST_GAP_MM)
-    clear = (~silent & ~in_tissue).sum(axis=2) <= ring_down
-    steps_mm = np.pad(np.abs(np.diff(skin_mm)), ((0, 0), (1, 1)), mode="edge")
-    unbroken = np.maximum(steps_mm[:, :-1], steps_mm[:, 1:]) < ring_down_mm
-    return np.select([sharp & clear & unbroken, tissue_mm < ring_down_mm], [skin_mm, 0.0], np.nan)
+    above = tissue_mm[..., None] > _RANGES_MM
+    skin_mm = ((~above & (greys > _ECHO * level)).argmax(axis=2) - 0.5) * _STEP_MM
+    # Under gel the skin is a sharp edge, with nothing above it but ring-down.
+    silent_mm, echoes_mm = ((above & kind).sum(axis=2) * _STEP_MM for kind in (silent, ~silent))
+    seen = (np.abs(skin_mm - tissue_mm) < _SHARP_MM) & (silent_mm > _LEAST_GAP_MM) & (echoes_mm <= ring_down_mm)
+    touched = ~seen & ((silent_mm < ring_down_mm) | (echoes_mm > ring_down_mm))
+    # Skin falls away gently from where it is touched. A sudden gap is dark fat, or a face that couples poorly.
+    to_touched_mm = np.where(touched[:, None], np.abs(along_mm[:, None] - along_mm), np.inf).min(axis=2)
+    return np.select([seen & (skin_mm < ring_down_mm + to_touched_mm), touched], [skin_mm, 0.0], np.nan)
 
 
 def _dents_mm(places_mm: Floats, seen: Mask, touched: Mask) -> Floats:
