@@ -11,7 +11,7 @@ DIRECTIONS = (
 
 
 def paste(frames, poses, mask, origin, spacing, counts, interpolation, compounding):
-    """(levels, known), indexed z, y, x."""
+    """(levels, weights), indexed z, y, x. A hole weighs 0. `mask` may hold each pixel's weight."""
     total, weight = np.zeros(counts[::-1]), np.zeros(counts[::-1])
     for frame, pose in zip(frames, poses, strict=True):
         for row, column in np.argwhere(mask):
@@ -19,14 +19,14 @@ def paste(frames, poses, mask, origin, spacing, counts, interpolation, compoundi
             level = float(frame[row, column])
             for voxel, share in _shares(place, counts, interpolation):
                 if compounding == "mean":
-                    total[voxel] += share * level
-                    weight[voxel] += share
+                    total[voxel] += share * mask[row, column] * level
+                    weight[voxel] += share * mask[row, column]
                 elif interpolation == "nearest":
                     total[voxel], weight[voxel] = max(level, total[voxel]) if compounding == "maximum" else level, 1
                 elif share >= 1 / 8 and (compounding == "latest" or level > total[voxel]):
                     total[voxel], weight[voxel] = level, 1
     known = weight >= 1 / 512
-    return np.where(known, np.floor(total / np.maximum(weight, 1e-9) + 0.5), 0).astype(np.uint8), known
+    return np.where(known, np.floor(total / np.maximum(weight, 1e-9) + 0.5), 0).astype(np.uint8), weight * known
 
 
 def _shares(place, counts, interpolation):
@@ -37,6 +37,26 @@ def _shares(place, counts, interpolation):
         for step in itertools.product((0, 1), repeat=3):
             if (below + step < counts).all():
                 yield tuple((below + step)[::-1]), np.prod(1 - np.abs(place - below - step))
+
+
+def fill_from_cubes(levels, weights, kind, size, least_known, stdev):
+    """(levels, which holes were filled)"""
+    filled, done = levels.astype(float), np.zeros(levels.shape, bool)
+    known = np.argwhere(weights)
+    for hole in np.argwhere(weights == 0):
+        reaches = np.abs(known - hole).max(axis=1)
+        near = known[reaches <= min(size // 2, reaches.min() if kind == "nearest_neighbor" else size)]
+        if len(near) / size**3 > least_known:
+            distances = np.linalg.norm(near - hole, axis=1)
+            bell = np.exp(-0.5 * (distances / stdev) ** 2)
+            shares = {
+                "gaussian": bell,
+                "gaussian_accumulation": bell * np.round(256 * weights[*near.T]),
+                "distance_weight_inverse": 1 / distances,
+                "nearest_neighbor": None,
+            }
+            filled[*hole], done[*hole] = np.average(levels[*near.T], weights=shares[kind]), True
+    return filled.astype(np.uint8), done
 
 
 def fill_holes(levels, known, length, wanted):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import dare
@@ -45,6 +46,10 @@ def config_with(tmp_path, attributes, children=""):
     return path
 
 
+def cube_element(kind, size, least_known):
+    return f'<HoleFillingElement Type="{kind}" Size="{size}" Stdev="0.8" MinimumKnownVoxelsRatio="{least_known}"/>'
+
+
 @pytest.mark.parametrize(("recording", "config", "reference"), REFERENCES)
 def test_the_volume_is_the_one_that_plus_makes(data, recording, config, reference):
     config = data / "plus" / f"{config}.xml"
@@ -74,9 +79,70 @@ def test_holes_are_filled_by_the_shortest_sticks(length, sticks):
     sweep = random_sweep(length, count=3, shape=(4, 40), step_mm=1.3)
     model = dare.reconstruct(sweep, "plus", voxel_mm=(0.2, 0.5, 0.4), stick_length=length, sticks=sticks).model
     pasted, known = expected_paste(sweep, model.grid)
-    expected = plus_oracle.fill_holes(pasted, known, length, sticks)
+    expected = plus_oracle.fill_holes(pasted, known > 0, length, sticks)
     assert (expected != pasted).sum() > 20
     assert np.abs(model.levels.astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "gaussian_accumulation", "distance_weight_inverse", "nearest_neighbor"])
+@pytest.mark.parametrize("sticks_first", [False, True])
+def test_a_configs_fillers_are_tried_in_order(tmp_path, kind, sticks_first):
+    sweep = random_sweep(4, count=3, shape=(5, 14), step_mm=1.3)
+    elements = [
+        cube_element(kind.upper(), 5, 0.03),
+        '<HoleFillingElement Type="Stick" StickLengthLimit="7" NumberOfSticksToUse="2"/>',
+    ]
+    children = f"<HoleFilling>{''.join(elements[:: -1 if sticks_first else 1])}</HoleFilling>"
+    config = config_with(tmp_path, 'FillHoles="ON" Interpolation="LINEAR"', children)
+    volume = dare.reconstruct(sweep, "plus", config=config, voxel_mm=0.3, rounding="exact", clip_px=None)
+    pasted, weights = expected_paste(sweep, volume.model.grid)
+    cubes, by_cubes = plus_oracle.fill_from_cubes(pasted, weights, kind, 5, 0.03, 0.8)
+    sticks = plus_oracle.fill_holes(pasted, weights > 0, 7, 2)
+    assert (by_cubes & (sticks > 0)).sum() > 20
+    expected = np.where(sticks > 0, sticks, cubes) if sticks_first else np.where(by_cubes, cubes, sticks)
+    assert np.abs(volume.model.levels.astype(int) - expected).max() <= 1
+    volume.save(tmp_path / "a.dare")
+    np.testing.assert_array_equal(dare.load(tmp_path / "a.dare").model.levels, volume.model.levels)
+
+
+@pytest.mark.parametrize("interpolation", ["linear", "nearest"])
+def test_an_importance_mask_weighs_pixels_and_travels_with_the_exam(tmp_path, interpolation):
+    sweep = random_sweep(5, step_mm=0.2, masked=False)
+    importance = np.random.default_rng(0).choice(np.array([0, 9, 100, 255], np.uint8), sweep.shape)
+    Image.fromarray(importance).save(tmp_path / "m.png")
+    config = config_with(tmp_path, 'CompoundingMode="IMPORTANCE_MASK" ImportanceMaskFilename="m.png"')
+    options = {"config": config, "interpolation": interpolation, "rounding": "exact"}
+    dare.reconstruct(sweep, "plus", **options).save(tmp_path / "a.dare")
+    with pytest.raises(dare.DareError, match="frames' 40 x 9 pixels"):
+        dare.reconstruct(random_sweep(0, shape=(9, 40)), "plus", **options)
+    (tmp_path / "m.png").unlink()
+    model = dare.load(tmp_path / "a.dare").model
+    place = model.grid.origin_mm, model.grid.spacing_mm, model.grid.counts
+    expected, _ = plus_oracle.paste(sweep.frames, sweep.image_to_world, importance / 256, *place, interpolation, "mean")
+    assert np.abs(model.levels.astype(int) - expected).max() <= 1
+
+
+def test_fan_detection_pastes_only_the_bright_beams_of_each_frame(tmp_path):
+    rows, columns = np.indices((300, 400))
+    angles_deg = np.degrees(np.arctan2(columns - 200, rows + 100))
+    frames = np.array([np.where((angles_deg > low) & (angles_deg < 40), 200, 20) for low in (-40, 0, 50)], np.uint8)
+    poses = np.tile(np.diag([0.5, 0.5, 1, 1]), (3, 1, 1))
+    poses[:, 2, 3] = 0, 0.5, 1
+    fan = 'FanAnglesDeg="-25 25" FanOriginPixel="200 -100" FanRadiusStartPixel="110" FanRadiusStopPixel="390"'
+    config = config_with(tmp_path, f'{fan} EnableFanAnglesAutoDetect="TRUE"')
+    whole, half, dark = dare.reconstruct(dare.Sweep(frames, poses), "plus", config=config).model.levels > 0
+    np.testing.assert_allclose([angles_deg[whole].min(), angles_deg[whole].max()], [-22, 22], atol=0.5)
+    # As in PLUS, the filter's window reaches up to its radius into the dark, here 10 pixels on an arc of 152.
+    np.testing.assert_allclose([angles_deg[half].min(), angles_deg[half].max()], [3 - 3.8, 22], atol=0.5)
+    assert not dark.any()
+
+
+def test_a_skip_interval_pastes_every_nth_frame_into_the_grid_of_all(tmp_path):
+    poses = np.tile(np.diag([0.5, 0.5, 1, 1]), (5, 1, 1))
+    poses[:, 2, 3] = np.arange(5) / 2
+    sweep = dare.Sweep(np.full((5, 4, 4), 9, np.uint8), poses)
+    levels = dare.reconstruct(sweep, "plus", config=config_with(tmp_path, 'SkipInterval="3"')).model.levels
+    assert levels[:, 0, 0].tolist() == [9, 0, 0, 9, 0]
 
 
 @pytest.mark.parametrize("shape", [(33, 70), (5, 9), (16, 32)])
@@ -146,14 +212,16 @@ def test_a_config_has_plus_s_defaults_and_old_names(tmp_path, attributes, expect
 @pytest.mark.parametrize(
     ("attributes", "children", "name"),
     [
-        ('CompoundingMode="IMPORTANCE_MASK"', "", "IMPORTANCE_MASK"),
-        ('EnableFanAnglesAutoDetect="TRUE"', "", "EnableFanAnglesAutoDetect"),
-        ('SkipInterval="2"', "", "SkipInterval"),
+        ('CompoundingMode="IMPORTANCE_MASK"', "", "ImportanceMaskFilename"),
+        ('CompoundingMode="IMPORTANCE_MASK" ImportanceMaskFilename="gone.png"', "", "gone.png"),
+        ('CompoundingMode="IMPORTANCE_MASK" ImportanceMaskFilename="config.xml"', "", "not a PNG"),
+        ('RecomputeOutputSpacing="TRUE"', "", "RecomputeOutputSpacing"),
         ('Sparkle="1"', "", "Sparkle"),
         ('ClipRectangleSize="1,2"', "", "ClipRectangleSize"),
         ('ClipRectangleOrigin="900 0" ClipRectangleSize="5 5"', "", "no pixel"),
         ('FillHoles="ON"', "", "HoleFillingElement"),
-        ('FillHoles="ON"', '<HoleFilling><HoleFillingElement Type="GAUSSIAN" Size="3"/></HoleFilling>', "GAUSSIAN"),
+        ('FillHoles="ON"', '<HoleFilling><HoleFillingElement Type="GAUSSIAN" Size="3"/></HoleFilling>', "Stdev"),
+        ('FillHoles="ON"', f"<HoleFilling>{cube_element('GAUSSIAN', 4, 0.1)}</HoleFilling>", "odd Size"),
     ],
 )
 def test_an_unsupported_setting_is_refused_by_name(tmp_path, attributes, children, name):

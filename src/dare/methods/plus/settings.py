@@ -9,9 +9,11 @@ import numpy as np
 from dare.errors import DareError
 from dare.methods.base import Settings
 from dare.methods.plus.config import options_in
+from dare.methods.plus.fillers import LONGEST_STICK, STICK_DIRECTIONS, HoleFiller
 from dare.picture.fan import Fan
 
 COMPOUNDINGS = ("mean", "maximum", "latest")
+_MAX_FILLERS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,12 @@ class PlusSettings(Settings):
     """The longest line, in voxels with both ends, that may fill a hole. Below 3, holes stay."""
     sticks: int = 1
     """How many of the shortest such lines are averaged."""
+    fillers: tuple[HoleFiller, ...] = ()
+    """Tried in order, before the sticks above."""
+    importance_png: str | None = None
+    """A PNG in base64 whose grey levels weigh the pixels in a mean."""
+    skip_interval: int = 1
+    """Only one frame in so many is pasted."""
     min_level: float = 0.0
     """Darker pixels are not pasted."""
     rounding: str = "exact"
@@ -36,14 +44,22 @@ class PlusSettings(Settings):
     """PLUS's clip rectangle (column, row, width, height), used in place of the sweep's mask. Size 0 is everything."""
     fan: tuple[float, ...] | None = None
     """PLUS's fan: two angles in degrees, then in pixels its origin (column, row), inner and outer radius."""
+    fan_detection: tuple[float, ...] | None = None
+    """Narrows `fan` to the bright beams of each frame: the least bright level, and the filter's radius in pixels."""
 
     def __post_init__(self) -> None:
         self._check_word("interpolation", ("linear", "nearest"))
         self._check_word("compounding", COMPOUNDINGS)
         self._check_word("rounding", ("exact", "plus"))
         self._check_word("grid", ("plus", "lattice"))
-        self._check_whole("stick_length", 0, 65)
-        self._check_whole("sticks", 1, 13)
+        self._check_whole("stick_length", 0, LONGEST_STICK)
+        self._check_whole("sticks", 1, STICK_DIRECTIONS)
+        self._check_whole("skip_interval", 1, 1000)
+        if not (isinstance(self.fillers, list | tuple) and len(self.fillers) <= _MAX_FILLERS):
+            raise DareError(f"fillers must be a list of at most {_MAX_FILLERS} hole fillers, not {self.fillers!r}.")
+        object.__setattr__(self, "fillers", tuple(map(HoleFiller.checked, self.fillers)))
+        if not isinstance(self.importance_png, str | None):
+            raise DareError("importance_png must be a PNG file's bytes in base64. A config can name the file.")
         self.check_number("min_level", -1e9, 255)
         if isinstance(self.voxel_mm, Real):
             self.check_number("voxel_mm", 0.001, 100)
@@ -52,10 +68,14 @@ class PlusSettings(Settings):
         for name, count in (("clip_px", 4), ("fan", 6)):
             if getattr(self, name) is not None:
                 self._check_numbers(name, count, -1e6, 1e6)
+        if self.fan_detection is not None:
+            self._check_numbers("fan_detection", 2, 0, 1000)
 
     @property
-    def fills_holes(self) -> bool:
-        return self.stick_length >= 3
+    def hole_fillers(self) -> list[HoleFiller]:
+        """All that can fill a hole, in order."""
+        fillers = [*self.fillers, HoleFiller("stick", self.stick_length, sticks=self.sticks)]
+        return [filler for filler in fillers if filler.size >= 3]
 
     @property
     def clip_fan(self) -> Fan | None:

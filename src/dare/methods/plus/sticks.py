@@ -7,8 +7,8 @@ from dare.kernels.access import load_run, store_run
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, Lanes, any_lane, floor, lane_numbers, larger, smaller, to_float, to_int, where
 from dare.kernels.threads import claim, jobs, run
+from dare.methods.plus.fillers import HoleFiller
 from dare.methods.plus.paste import FILLED, PASTED, TILE
-from dare.methods.plus.settings import PlusSettings
 from dare.methods.plus.tiles import Tiling
 from dare.workers import thread_count
 
@@ -24,9 +24,9 @@ _NOTHING = 0xFF00
 """In a tile's surroundings, where a pasted voxel is its grey level: 255 steps away, so no stick ends there."""
 
 
-def fill_holes(tiling: Tiling, settings: PlusSettings, voxels: Array) -> None:
+def fill_from_sticks(tiling: Tiling, filler: HoleFiller, voxels: Array) -> None:
     """Fill in place. Only pasted voxels are read and only holes are written, so the order cannot matter."""
-    length = settings.stick_length
+    length = filler.size
     side = TILE + 2 * (length - 2)
     steps, lengths = _DIRECTIONS @ [1, side, side * side], np.linalg.norm(_DIRECTIONS, axis=1).astype(np.float32)
     surroundings = np.empty((thread_count(), side**3 + TILE), np.int32)
@@ -34,7 +34,7 @@ def fill_holes(tiling: Tiling, settings: PlusSettings, voxels: Array) -> None:
     # One end of a stick is at most this far from its hole, and that voxel is within 1 of a frame.
     for tiles, _ in tiling.groups((length - 1) // 2 + 1, "Filling holes"):
         benches = np.zeros(1, np.int64)
-        run(_fill, benches, tiles, voxels, length, settings.sticks, steps, lengths, surroundings, sticks)
+        run(_fill, benches, tiles, voxels, length, filler.sticks, steps, lengths, surroundings, sticks)
 
 
 @kernel
@@ -67,7 +67,7 @@ def _fill(
                         store_run(near, lane_numbers() + results, where(hole, _blend(sticks, wanted), 0))
                         line = voxels[z + k, y + j, x + i :]
                         for lane in range(min(WIDTH, len(line))):
-                            line[lane] |= near[np.uint64(results + lane)]
+                            line[lane] = line[lane] if line[lane] else near[np.uint64(results + lane)]
 
 
 @step
