@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dare.arrays import Array, Floats
+from dare.kernels.access import bytes_at
 from dare.kernels.compile import kernel, step
 from dare.kernels.threads import jobs, run
 from dare.methods.plus.coupling import coupled_sides
 from dare.methods.plus.grid import ON_BOUNDARY, Grid
 from dare.methods.plus.importance import importance_weights
 from dare.methods.plus.settings import COMPOUNDINGS, PlusSettings
-from dare.methods.plus.tiles import GROUP_TILES, Tiling, Visits, bytes_at, narrowed
+from dare.methods.plus.tiles import GROUP_TILES, Tiling, Visits, narrowed
 from dare.store.snapshot import Snapshot
 
 PASTED, FILLED = 0xFF00, 0x7F00

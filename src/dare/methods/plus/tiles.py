@@ -7,9 +7,7 @@ cache and never exist for the whole volume, empty space costs nothing, and the t
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from dare import progress
 from dare.arrays import Array, Floats, Mask
@@ -119,14 +117,3 @@ def narrowed(first: float, last: float, start: float, slope: float, low: float, 
         return (first, last) if low <= start <= high else (1.0, 0.0)
     enters, leaves = (low - start) / slope, (high - start) / slope
     return min(max(first, min(enters, leaves)), last + 1), max(min(last, max(enters, leaves)), first - 1)
-
-
-def _pointer(_context: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
-
-    return numba.types.CPointer(numba.uint8)(address), build
-
-
-bytes_at: Callable[[int], Any] = intrinsic(_pointer)
-"""Inside a kernel: the bytes at an address, to be indexed."""

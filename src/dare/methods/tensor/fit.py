@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from dare.arrays import Array, Floats
+from dare.kernels.access import bytes_at
 from dare.kernels.compile import kernel, step
 from dare.kernels.threads import jobs
-from dare.methods.plus.tiles import Visits, bytes_at, narrowed
+from dare.methods.plus.tiles import Visits, narrowed
 
 TILE = 16
 SUMS = 27
