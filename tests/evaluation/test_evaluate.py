@@ -11,11 +11,11 @@ import dare
 from dare.evaluation.compare import Comparison, entries
 from dare.evaluation.frame_list import frames_listed
 from dare.evaluation.report import write_report
-from dare.evaluation.trial import Trial, medians
+from dare.evaluation.trial import Trial, medians, pass_to_predict
 from tests.evaluation.conftest import ODD_NAME, SHAPE, slab_sweep
 
 NAMES = ["adaptive", "dare", "plus", "plus 0.25 mm", "plus 0.5 mm", "plus 0.8 mm", "tensor"]
-BASELINES = ["mean frame", "nearest frame", "mean of neighbours"]
+BASELINES = ["mean frame", "blurred mean frame", "even grey", "nearest frame", "mean of neighbours"]
 
 
 def column(report, method, name):
@@ -65,6 +65,8 @@ def test_anatomy_and_the_baselines_are_those_of_plain_numpy(report, exams):
     # Each truth frame lies half way between two of the others.
     expected = {
         "dare": [np.where(view.covered, view.image, mean_frame) for view in views],
+        "blurred mean frame": [gaussian_filter(mean_frame, 20)] * len(truth),
+        "even grey": [np.full(SHAPE, mean_frame.mean())] * len(truth),
         "mean of neighbours": [built.frames[index : index + 2].mean(axis=0) for index in range(5, 45, 2)],
     }
     for name, images in expected.items():
@@ -83,6 +85,7 @@ def test_anatomy_and_the_baselines_are_those_of_plain_numpy(report, exams):
 def test_the_scores_of_another_pass_are_those_of_an_independent_script(data, name, mean_alone, plus):
     passes = [dare.read_sweep(data / name / f"pass{number}") for number in range(3)]
     listed = frames_listed(data / name / "held_out.txt", dare.reconstruct(passes[1], "plus", voxel_mm=5).snapshot, [])
+    assert pass_to_predict(dare.reconstruct(passes, "plus", voxel_mm=5).snapshot) is not None
     trial = Trial.second_sweep(passes[::2], passes[1].select(listed[::2]))
     scores = {
         mean_alone: medians([trial.baseline_scores("mean frame", frame) for frame in range(len(trial.truth))]),
@@ -122,7 +125,7 @@ def test_no_method_can_show_a_held_out_frame():
     trial = Trial.held_out([sweep], [4])
     comparison = Comparison(trial, entries(trial), timed_poses=1)
     assert [comparison.preview(run, 0)[0].max() for run in comparison.runs] == [10] * len(NAMES)
-    assert [trial.baselines.image(name, 0).max() for name in BASELINES] == [10] * len(BASELINES)
+    assert [trial.baselines.image(name, 0).max() for name in BASELINES] == pytest.approx([10] * len(BASELINES))
 
 
 def test_a_truth_that_nothing_covers_gives_defined_scores(tmp_path):

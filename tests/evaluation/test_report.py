@@ -26,7 +26,7 @@ def figures(report):
 
 def test_the_report_stands_alone_and_names_stay_text(report, figures, open_page):
     page = open_page(report / "report.html")
-    assert ODD_NAME + "sweep" in page.inner_text("header")
+    assert ODD_NAME + "sweep" in page.inner_text("header") and not re.search(r"&\w+;", page.inner_text("body"))
     panels = 2 + len(Standings(figures).leading)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [SHAPE[1]] * 3 * panels
     median = figures["methods"]["adaptive"]["whole"]["ncc"]["median"]
@@ -44,9 +44,10 @@ def test_it_explains_its_terms_then_names_the_best_method_and_shows_what_was_set
 
 
 def test_there_are_findings_without_plus(cli, exams, tmp_path, open_page):
-    cli("evaluate", exams[0], "-o", tmp_path, "--methods", "adaptive,tensor")
+    cli("evaluate", exams[0], "-o", tmp_path, "--methods", "dare,tensor")
     findings = open_page(tmp_path / "report.html").inner_text("#findings")
     assert findings.count("did best (") == 3 and "against mean of neighbours" in findings and "plus" not in findings
+    assert "no method is clearly above the baseline 'mean of neighbours'" in findings
 
 
 @pytest.mark.parametrize(

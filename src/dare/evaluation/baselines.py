@@ -10,7 +10,9 @@ from dare.methods.plus.tiles import frame_corners_mm
 from dare.probe import Probe
 from dare.store.snapshot import Snapshot
 
-MEAN_FRAME, NEAREST_FRAME, NEIGHBOURS = "mean frame", "nearest frame", "mean of neighbours"
+MEAN_FRAME, BLURRED_MEAN, EVEN_GREY = "mean frame", "blurred mean frame", "even grey"
+NEAREST_FRAME, NEIGHBOURS = "nearest frame", "mean of neighbours"
+_BLUR_MM = 2.0
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,18 @@ class _ScreenLayout:
 class Baselines:
     """What can be shown for each truth frame by copying or averaging the frames that were built from, unmoved."""
 
-    names = MEAN_FRAME, NEAREST_FRAME, NEIGHBOURS
+    names = MEAN_FRAME, BLURRED_MEAN, EVEN_GREY, NEAREST_FRAME, NEIGHBOURS
+    """The blurred and the even picture show what anatomy scores just for lacking the mean frame's own structures."""
 
     def __init__(self, built_from: Snapshot, truth: Snapshot) -> None:
         from scipy.spatial import KDTree
 
         self._built_from = built_from
         self._layouts = [_ScreenLayout.of(truth, index) for index in range(len(truth))]
-        self._mean_frames = _mean_frames(built_from, set(self._layouts))
+        self._constant = {
+            layout: _constant_pictures(mean_frame, layout)
+            for layout, mean_frame in _mean_frames(built_from, set(self._layouts)).items()
+        }
         recorded, asked = (frame_corners_mm(frames).reshape(len(frames), -1) for frames in (built_from, truth))
         tree = KDTree(recorded)
         self._nearest = tree.query(asked)[1]
@@ -58,16 +64,28 @@ class Baselines:
 
     def mean_frame(self, index: int) -> Floats:
         """The mean of all frames that were built from, in the pixels of this truth frame."""
-        return self._mean_frames[self._layouts[index]]
+        return self.image(MEAN_FRAME, index)
 
     def image(self, baseline: str, index: int) -> Floats:
-        if baseline == MEAN_FRAME:
-            return self.mean_frame(index)
+        if baseline in (constant := self._constant[self._layouts[index]]):
+            return constant[baseline]
         nearest = self._recorded(self._nearest[index], index)
         return nearest if baseline == NEAREST_FRAME else (nearest + self._recorded(self._opposite[index], index)) / 2
 
     def _recorded(self, frame: int, index: int) -> Floats:
         return self._layouts[index].redrawn(self._built_from.frame(frame), _ScreenLayout.of(self._built_from, frame))
+
+
+def _constant_pictures(mean_frame: Floats, layout: _ScreenLayout) -> dict[str, Floats]:
+    from scipy.ndimage import gaussian_filter
+
+    # The black around a fan is no part of the picture, and must not darken it.
+    picture, sigma_px = (mean_frame > 0).astype(np.float64), _BLUR_MM / np.abs(layout.step_mm[::-1])
+    return {
+        MEAN_FRAME: mean_frame,
+        BLURRED_MEAN: gaussian_filter(mean_frame, sigma_px) / np.maximum(gaussian_filter(picture, sigma_px), 1e-9),
+        EVEN_GREY: np.full(layout.shape, mean_frame.sum() / max(picture.sum(), 1)),
+    }
 
 
 def _mean_frames(frames: Snapshot, wanted: set[_ScreenLayout]) -> dict[_ScreenLayout, Floats]:

@@ -102,7 +102,7 @@ class Comparison:
         if wider := wider_dare(self.trial, dare, self._device):
             self._try(wider)
         else:
-            self.not_run["dare at a wider radius"] = "It is blank at those too: no frame near enough looks that way."
+            self.not_run["dare at a wider radius"] = "The frames tried stay blank: no frame near them faces their way."
 
     def _run(self, entry: Entry) -> Run:
         trial, count = self.trial, len(self.trial.truth)

@@ -16,6 +16,7 @@ from dare.evaluation.pages import png_url, write_page
 from dare.evaluation.standings import SIGNIFICANT, TITLES, Standings, formatted
 from dare.evaluation.summary import Figures, summarise, write_frame_table
 from dare.evaluation.trial import METRICS
+from dare.evaluation.tuning import LARGEST_MM
 
 _PANEL_PX, _CAPTION_PX, _GAP_PX = 300, 46, 8
 
@@ -50,6 +51,7 @@ def write_report(folder: Path, comparison: Comparison) -> Figures:
         titles=TITLES,
         ranked=RANKED,
         least_common=LEAST_COMMON,
+        largest_mm=LARGEST_MM,
         significant=SIGNIFICANT,
         Axis=Axis,
         formatted=formatted,

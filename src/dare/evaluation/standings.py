@@ -76,10 +76,14 @@ class Standings:
 
     def cautions(self) -> list[str]:
         lines = []
+        best, baseline = (self.best("anatomy", among) for among in (self._methods, self._figures["baselines"]))
+        if self.verdict(best, baseline, "anatomy") != "higher":
+            score = formatted("anatomy", self.median(baseline, "anatomy"))
+            lines.append(f"In anatomy, no method is clearly above the baseline '{baseline}' ({score}).")
         if self._figures["protocol"] == HELD_OUT:
             lines.append(
                 "Held-out frames lie between near neighbours, so they flatter every method. "
-                "A second sweep of the same region is the harder and truer test."
+                "Another pass is the truer test."
             )
         for name in self.leading:
             if (covered := self.median(name, "coverage")) < _BLANK:

@@ -13,7 +13,7 @@ from dare.arrays import Array, Floats, Mask, Pixels, Shape
 from dare.errors import DareError
 from dare.evaluation import metrics
 from dare.evaluation.baselines import Baselines
-from dare.geometry import pixel_size_mm
+from dare.geometry import image_axes, pixel_size_mm
 from dare.methods.plus.tiles import frame_corners_mm
 from dare.store.exam import Exam
 from dare.store.frames import copy_masked
@@ -25,8 +25,8 @@ from dare.volume import Volume
 Sweeps = Exam | Sweep | Iterable[Sweep]
 METRICS = ("ncc", "ssim", "sharpness", "coverage", "anatomy", "filled_ncc")
 HELD_OUT = "held-out frames"
-_SAME_REGION_MM = 5
-"""A pass goes over the others if the middle of its median frame is this near to that of one of theirs."""
+_SAME_SLICE_MM = 5
+"""A frame goes over swept ground if the middle of another pass's frame lies in its picture, or this near to it."""
 _MOST_REPEATS = 8
 """A grabber that outruns its scanner repeats a picture a few times. One that recurs more is of a featureless scene."""
 _FILE_ROUNDING_MM = 1e-5, 1e-5, 0.02
@@ -139,15 +139,19 @@ def medians(scores: Floats | list[Floats]) -> dict[str, float]:
 
 
 def pass_to_predict(snapshot: Snapshot) -> int | None:
-    """The pass that lies nearest to the others, or None if no pass goes over another."""
+    """Of the passes that go over ground that others swept, the one that lies nearest to them."""
     from scipy.spatial import KDTree
 
-    middles_mm, distances_mm = frame_corners_mm(snapshot).mean(axis=1), {}
-    for pass_id in np.unique(snapshot.pass_of).tolist():
+    corners_mm, normals = frame_corners_mm(snapshot), image_axes(snapshot.image_to_world)[:, :, 2]
+    middles_mm, widths_mm = corners_mm.mean(axis=1), np.linalg.norm(corners_mm[:, 1] - corners_mm[:, 0], axis=1)
+    passes, apart_mm = np.unique(snapshot.pass_of).tolist(), {}
+    for pass_id in passes if len(passes) > 1 else []:
         own = snapshot.pass_of == pass_id
-        distances_mm[pass_id] = np.median(KDTree(middles_mm[~own]).query(middles_mm[own])[0])
-    near = [pass_id for pass_id, distance_mm in distances_mm.items() if distance_mm <= _SAME_REGION_MM]
-    return min(near, key=distances_mm.__getitem__, default=None)
+        distances_mm, nearest = KDTree(middles_mm[~own]).query(middles_mm[own])
+        off_plane_mm = np.abs(np.vecdot(middles_mm[~own][nearest] - middles_mm[own], normals[own]))
+        if np.mean((off_plane_mm <= _SAME_SLICE_MM) & (distances_mm <= widths_mm[own] / 2)) > 0.5:
+            apart_mm[pass_id] = np.median(distances_mm)
+    return min(apart_mm, key=apart_mm.__getitem__, default=None)
 
 
 def _as_exam(sweeps: Sweeps) -> Exam:

@@ -11,14 +11,14 @@ from dare.methods.paper.model import MAX_RADIUS_VOXELS
 
 _FIRST_FACTORS = (2, 4, 6.4)
 """Always tried: they take the paper's voxel size to 0.8 mm, and at finer ones a score may be that of a blank."""
-_LARGEST_MM = 50
+LARGEST_MM = 50
 MOSTLY_BLANK = 0.5
 """A method that covers less than this of its median frame."""
 _RADIUS_FRAMES = 8
 
 
 def try_coarser_voxels(
-    plus: Entry, scores_of: Callable[[Entry], Sequence[float]], first: Sequence[float], coarsest_mm: float = _LARGEST_MM
+    plus: Entry, scores_of: Callable[[Entry], Sequence[float]], first: Sequence[float], coarsest_mm: float = LARGEST_MM
 ) -> None:
     """Call `scores_of` for ever coarser voxels, until none of the scores rises. `first` are those of `plus` itself."""
     best = np.array(first)
@@ -37,7 +37,7 @@ def _coarser(plus: Entry, coarsest_mm: float) -> Iterator[Entry]:
         yield plus.variant(f"plus {voxel_mm:g} mm", voxel_mm=voxel_mm)
 
 
-def best_plus(trial: Trial, plus: Entry, coarsest_mm: float = _LARGEST_MM) -> tuple[Entry, dict[str, float]]:
+def best_plus(trial: Trial, plus: Entry, coarsest_mm: float = LARGEST_MM) -> tuple[Entry, dict[str, float]]:
     """`plus` at the voxel size where it shows the anatomy best, and its median scores there."""
     tried: list[tuple[Entry, dict[str, float]]] = []
 
@@ -54,7 +54,7 @@ def wider_dare(trial: Trial, dare: Entry, device: str) -> Entry | None:
     volume, voxel_mm = dare.build(trial.exam, device), dare.options["voxel_mm"]
     anatomy_at: dict[float, float] = {}
     for radius_mm in (voxel_mm * 2**doubling for doubling in range(MAX_RADIUS_VOXELS.bit_length())):
-        if dare.options["radius_mm"] < radius_mm <= _LARGEST_MM:
+        if dare.options["radius_mm"] < radius_mm <= LARGEST_MM:
             frames = trial.some_frames(_RADIUS_FRAMES)
             scores = [trial.scores(frame, *trial.preview(volume, frame, radius_mm=radius_mm)) for frame in frames]
             # A median would overlook the frames that stay blank.
