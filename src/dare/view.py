@@ -58,6 +58,11 @@ class View:
                 images[index] *= plausibility
         return confidence
 
+    @property
+    def confidence_levels(self) -> Pixels:
+        """The confidence as 0 to 255, rounded up, so that 0 still means no data."""
+        return np.ceil(self.confidence * np.float32(255)).astype(np.uint8)
+
     @cached_property
     def covered(self) -> Mask:
         """Whether any data stands behind each pixel."""

@@ -153,6 +153,7 @@ class Volume:
         trial = Volume(Exam(), self.method, self.device, **self.stored_settings()["options"])
         trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
         _ = trial.reslice(poses[1]).confidence
+        trial.skin.contact(np.eye(4))
 
     def stored_settings(self) -> dict[str, Any]:
         """The method and the options that differ from its defaults, as an exam keeps them."""

@@ -129,9 +129,19 @@ class Peer:
                 return fields, body
         return None
 
-    def message(self, kind="IMAGE"):
-        while (fields_and_body := self.read())[0]["message_type"] != kind:
+    def named(self, name):
+        """(header fields, body) of the next message with this name, or None at the end."""
+        while (fields_and_body := self.read()) and fields_and_body[0]["device_name"] != name:
             pass
+        return fields_and_body
+
+    def message(self, kind="IMAGE", name=None):
+        """The next with this name. With none, the next of this kind that is not a preview's doubt."""
+        while True:
+            fields_and_body = self.named(name) if name else self.read()
+            fields = fields_and_body[0]
+            if name or (fields["message_type"] == kind and fields["device_name"] not in ("Confidence", "Coverage")):
+                break
         message = MessageBase.create_message(kind)
         message.unpack(*fields_and_body)
         return message

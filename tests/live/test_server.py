@@ -92,7 +92,7 @@ def test_of_the_tools_that_a_tracker_reports_together_the_first_steers(connect, 
         client.send(*([tdata(tools, time_s)] if kind == "TDATA" else singly))
     client.socket.shutdown(socket.SHUT_WR)
     assert_shows(client.image_stamped(3), volume, probe_at(3))
-    assert client.read() is None
+    assert client.named("Preview") is None
     assert "following 'Probe'" in caplog.text
 
 
@@ -134,7 +134,7 @@ def test_a_client_that_has_finished_sending_still_gets_its_answer(connect, volum
     client.send(transform(probe_at(5)))
     client.socket.shutdown(socket.SHUT_WR)
     assert_shows(client.message(), volume, probe_at(5))
-    assert client.read() is None
+    assert client.named("Preview") is None
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_broken_stream_costs_only_that_client(connect, volume, caplog, bad, wo
     good, broken = connect(), connect()
     broken.send(bad)
     broken.socket.shutdown(socket.SHUT_WR)
-    assert broken.read() is None
+    assert broken.named("Preview") is None
     assert words in caplog.text
     good.send(transform(probe_at(8)))
     assert_shows(good.message(), volume, probe_at(8))

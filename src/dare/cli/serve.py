@@ -1,6 +1,7 @@
 """`dare serve`"""
 
 import gc
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,9 @@ from dare.cli.link_options import Inviting, invites
 from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, RecorderStatus, live_session, receives_frames
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.errors import DareError
+
+_THREAD_TURN_S = 2e-4
+"""How long one thread may keep Python from another. At the usual 5 ms, a contact would wait for a recorded frame."""
 
 
 @receives_frames
@@ -36,15 +40,23 @@ def command(
         Path | None, typer.Option(help="A 4x4 that places the probe on the device's handle.")
     ] = None,
     image_poses: Annotated[bool, typer.Option("--image-poses", help="Take poses as image_to_world.")] = False,
+    stiffness_n_mm: Annotated[
+        float | None, typer.Option(help="Of the skin. Default: fitted to the recorded force, or 0.5.")
+    ] = None,
+    max_force_n: Annotated[float, typer.Option(help="The most force that a contact asks for.")] = 20.0,
+    previews_only: Annotated[
+        bool, typer.Option("--previews-only", help="Send no confidence, coverage, contact or skin.")
+    ] = False,
     drop_pass: Annotated[list[int] | None, typer.Option(help="Serve without this pass. The file keeps it.")] = None,
     method: Method = None,
     settings: Settings = None,
     device: Device = "auto",
     memory_mb: MemoryMb = None,
 ) -> None:
-    """Answer each pose with a preview over OpenIGTLink, for 3D Slicer or a haptic device."""
+    """Answer each pose with a preview and its contact over OpenIGTLink, for 3D Slicer or a haptic device."""
     from dare.io.calibration_file import read_calibration
     from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
+    from dare.skin.contact import Firmness
     from dare.store.exam import Exam
     from dare.volume import Volume
 
@@ -66,6 +78,7 @@ def command(
         probe_to_stylus=None if probe_to_stylus is None else read_calibration(probe_to_stylus),
         rigid=not image_poses,
     )
+    firmness = Firmness(stiffness_n_mm=stiffness_n_mm, max_force_n=max_force_n)
     with ExitStack() as stack:
         exam = (
             stack.enter_context(ExamFile(path, append=True, memory_mb=memory_mb)).exam
@@ -75,7 +88,12 @@ def command(
         for pass_id in dict.fromkeys(drop_pass or []):
             exam.drop_pass(pass_id, in_file=False)
         volume = Volume(exam, method, device, **parse_settings(settings))
-        server = stack.enter_context(PreviewServer(volume, port, host=host, steering=steering, pose_source=pose_source))
+        volume.firmness = firmness
+        server = stack.enter_context(
+            PreviewServer(
+                volume, port, host=host, steering=steering, pose_source=pose_source, previews_only=previews_only
+            )
+        )
         session = stack.enter_context(live_session())
         status: Callable[[], str] = str
         if scanner:
@@ -85,5 +103,6 @@ def command(
             link = stack.enter_context(inviting.receiver(volume, on_growth=server.refresh))
             status = link.describe
         gc.freeze()  # A full collection of the compiler's objects would take longer than several previews.
+        sys.setswitchinterval(_THREAD_TURN_S)
         typer.echo(f"Previews of {len(volume.snapshot)} frames ready on {server.address}")
         session.run(status=status)

@@ -1,7 +1,8 @@
 """Poses that steer a preview, from a haptic device, a tracker or 3D Slicer."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,13 @@ from dare.geometry import as_floats, image_axes, pose_fault
 from dare.live.codec import IMAGE_KINDS, BadMessage
 from dare.live.contents import POSE_KINDS, Pose, poses_of
 from dare.live.link import AddressLike, Client, Connection, Running
+from dare.skin.easing import Spring
+from dare.store.snapshot import Snapshot
 
 _RIGID_TOLERANCE = 0.03
 """On the axes' dot products. It admits a rotation that was typed with two decimals."""
+_MOST_METRES = 5.0
+_NEAR_EXAM_MM = 150.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,13 @@ class SteeringPose:
     """By the sender's clock, or 0 if it gave none."""
     arrived_s: float
     """By this computer's `time.monotonic()`."""
+    sent_position: list[float]
+    """The translation as it was sent, in the device's own frame and units."""
+
+    @property
+    def answer_time_s(self) -> float:
+        """The pose's own time comes back, so that a client can tell which pose is answered."""
+        return self.timestamp_s or time.time()
 
 
 class Steering:
@@ -48,11 +60,20 @@ class Steering:
         self._probe_to_stylus = _checked_transform(probe_to_stylus, "probe_to_stylus")
         self._mapped = device_to_world is not None or probe_to_stylus is not None
 
-    def follow(self, connection: Connection) -> Iterator[SteeringPose]:
-        """The usable poses from a peer, until it leaves. Each unusable one costs only itself."""
+    def follow(
+        self, connection: Connection, requests: Mapping[str, Callable[[], None]] | None = None
+    ) -> Iterator[SteeringPose]:
+        """The usable poses from a peer, until it leaves. Each unusable one costs only itself.
+
+        `requests` says what to do on other types of message.
+        """
+        requests = requests or {}
         name = self.name
         last: Pose | None = None
-        for message in connection.messages(POSE_KINDS, unused=IMAGE_KINDS):
+        for message in connection.messages(POSE_KINDS | requests.keys(), unused=IMAGE_KINDS):
+            if message.kind in requests:
+                requests[message.kind]()
+                continue
             try:
                 for pose in poses_of(message):
                     if name is None and last and pose.name != last.name:
@@ -63,11 +84,31 @@ class Steering:
                         connection.complain(f"sends several poses; following {which} (see --pose-name)", once=True)
                     if name in (None, pose.name):
                         last = pose
-                        yield SteeringPose(self._to_world(pose), pose.timestamp_s, time.monotonic())
+                        yield SteeringPose(
+                            self._to_world(pose), pose.timestamp_s, time.monotonic(), pose.matrix[:3, 3].tolist()
+                        )
                     elif last is None:
                         connection.complain(f"ignoring {pose.name!r}, and waiting for {self.name!r}", once=True)
             except BadMessage as error:
                 connection.drop(error)
+
+    def for_device(self, spring: Spring) -> Spring:
+        """A wall in the world, as it lies in the device's frame and units. Forces keep their size."""
+        if not self._mapped:
+            return spring
+        normal = spring.normal @ self._device_to_world[:3, :3]
+        mm_per_unit = math.hypot(*normal.tolist())
+        normal /= mm_per_unit
+        force_n = normal * math.hypot(*spring.force_n.tolist())
+        return Spring(
+            spring.depth_mm / mm_per_unit, normal, spring.stiffness_n_mm * mm_per_unit, spring.max_force_n, force_n
+        )
+
+    def is_in_metres(self, pose: SteeringPose, snapshot: Snapshot) -> bool:
+        """Whether a pose lies within a few mm of its origin, and a thousand times as far would suit the exam."""
+        scaled_mm = pose.to_world[:3, 3] + 999 * self._device_to_world[:3, :3] @ pose.sent_position
+        from_exam_mm = np.linalg.norm(snapshot.image_to_world[:, :3, 3] - scaled_mm, axis=1).min()
+        return 1e-3 < math.hypot(*pose.sent_position) < _MOST_METRES and bool(from_exam_mm < _NEAR_EXAM_MM)
 
     def _to_world(self, pose: Pose) -> Floats:
         to_world = pose.matrix

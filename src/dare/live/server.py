@@ -1,4 +1,4 @@
-"""The preview server: a pose comes in, and an image goes out.
+"""The preview server: a pose comes in, and its contact and its image go out.
 
 A client that sends poses is shown its own. One that sends none, such as 3D Slicer beside a haptic device, is shown
 the newest pose from anyone. Each client has a thread that asks for an image only once the last has left, so nothing
@@ -12,27 +12,37 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dare.arrays import Floats, Pixels
-from dare.errors import DareError
-from dare.geometry import image_to_probe
+from dare.live.answers import doubt_messages, preview_message
 from dare.live.codec import Message
-from dare.live.contents import image_content
 from dare.live.link import LOOPBACK, Address, AddressLike, Connection, Listener, Running, spawn
 from dare.live.poses import PoseSource, Steering, SteeringPose
-from dare.store.snapshot import Snapshot
+from dare.live.touch import ContactSender, MeshMaker
+from dare.view import View
 from dare.volume import Volume
 
-PREVIEW_NAME = "Preview"
 _LAST_IMAGE_S = 2.0
 """How long a client that has stopped sending may take to accept the answer to its last pose."""
 
 
-@dataclass(frozen=True, slots=True)
 class _Preview:
-    pose: SteeringPose
-    snapshot: Snapshot
-    pixels: Pixels
-    message: Message
+    """The view of one pose. `revision` counts the changes of the volume before it was made."""
+
+    def __init__(self, pose: SteeringPose, revision: int, view: View) -> None:
+        self.pose, self.revision, self._view = pose, revision, view
+        self.message = preview_message(view, pose.answer_time_s)
+        self._doubt: list[Message] = []
+        self._lock = threading.Lock()
+
+    def doubt(self) -> list[Message]:
+        """Made once, and only after the preview has left."""
+        with self._lock:
+            self._doubt = self._doubt or doubt_messages(self._view, self.message.timestamp_s)
+            return self._doubt
+
+    def repeats(self, other: "_Preview") -> bool:
+        if other.pose is not self.pose or not np.array_equal(other._view.image, self._view.image):
+            return False
+        return [message.content for message in other.doubt()] == [message.content for message in self.doubt()]
 
 
 @dataclass(eq=False)
@@ -42,15 +52,29 @@ class _Hand:
     pose: SteeringPose | None = None
     preview: _Preview | None = None
     rendering: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(eq=False)
+class _Viewer:
+    """A client, and what it was last shown."""
+
+    connection: Connection
+    hand: _Hand = field(default_factory=_Hand)
     since_s: float = field(default_factory=time.monotonic)
+    wants_images: bool = True
     gone: bool = False
+    pose: SteeringPose | None = None
+    revision: int = 0
+    preview: _Preview | None = None
+    mesh: Message | None = None
 
 
 class PreviewServer(Running):
     """Serves previews of `volume` from the moment it is made, with nothing left to compile.
 
     Port 0 takes any free port, which `address` then holds. `pose_source` is a server, such as PlusServer, to fetch
-    poses from as well. Call `refresh` when the volume has changed, so that a probe at rest sees the change.
+    poses from as well. `on_pose` is called with each pose that steers. With `previews_only`, neither doubt, contact
+    nor the skin is sent. Call `refresh` when the volume has changed, so that a probe at rest sees the change.
     """
 
     def __init__(
@@ -62,18 +86,24 @@ class PreviewServer(Running):
         steering: Steering | None = None,
         pose_source: AddressLike | None = None,
         on_pose: Callable[[SteeringPose], None] | None = None,
+        previews_only: bool = False,
     ) -> None:
         self.volume = volume
         self._steering = steering or Steering()
-        self._on_pose = on_pose
+        self._on_pose, self._previews_only = on_pose, previews_only
         self._changed = threading.Condition()
         self._newest = fetched = _Hand()
-        self._calibration: tuple[Snapshot, Floats] | None = None
-        self._paged_in = 0
-        volume.warm_up()
-        self._page_in()
+        self._revision = 0
         source = None if pose_source is None else Address.parse(pose_source)
-        self._listener = Listener(host, port, self._talk)
+        volume.warm_up()
+        self._paged_in = 0
+        self._page_in()
+        self._meshes = MeshMaker(volume, self._wake)
+        try:
+            self._listener = Listener(host, port, self._talk)
+        except BaseException:
+            self._meshes.close()
+            raise
         self.address = self._listener.address
         self._source = source and PoseSource(source, lambda pose: self._move(fetched, pose), self._steering)
 
@@ -84,12 +114,15 @@ class PreviewServer(Running):
     def refresh(self) -> None:
         """Send a new image to each client whose preview the volume's latest change alters."""
         self._page_in()
-        self._wake()
+        with self._changed:
+            self._revision += 1
+            self._changed.notify_all()
 
     def close(self) -> None:
         if self._source:
             self._source.close()
         self._listener.close()
+        self._meshes.close()
 
     def _page_in(self) -> None:
         """While the whole exam fits its memory budget, read new frames before a preview has to wait for them."""
@@ -111,76 +144,84 @@ class PreviewServer(Running):
             self._changed.notify_all()
 
     def _talk(self, connection: Connection) -> None:
-        own = _Hand()
-        shower = spawn("show", self._show, connection, own)
-        try:
-            for pose in self._steering.follow(connection):
-                self._move(own, pose)
-        finally:
-            own.gone = True
+        viewer = _Viewer(connection)
+        contacts = ContactSender(connection, self.volume, self._steering)
+        threads = spawn("show", self._show, viewer), contacts.thread
+
+        def want_images(wanted: bool) -> None:
+            viewer.wants_images = wanted
             self._wake()
-            shower.join(_LAST_IMAGE_S)
+
+        requests = {"STT_IMAGE": lambda: want_images(True), "STP_IMAGE": lambda: want_images(False)}
+        try:
+            for pose in self._steering.follow(connection, requests):
+                if not self._previews_only:
+                    contacts.answer(pose)
+                self._move(viewer.hand, pose)
+        finally:
+            viewer.gone = True
+            contacts.answer(None)
+            self._wake()
+            deadline_s = time.monotonic() + _LAST_IMAGE_S
+            for thread in threads:
+                thread.join(max(deadline_s - time.monotonic(), 0))
             connection.end()
-            shower.join()
+            for thread in threads:
+                thread.join()
 
-    def _show(self, connection: Connection, own: _Hand) -> None:
-        shown: _Preview | None = None
-        pose: SteeringPose | None = None
-        snapshot: Snapshot | None = None
-        while hand := self._wait_for_news(own, pose, snapshot):
-            pose, snapshot = hand.pose, self.volume.snapshot
-            if len(snapshot) == 0:
-                connection.complain("sent a pose, but the exam has no frame yet", once=True)
-                continue
-            try:
-                preview = self._preview(hand)
-            except DareError as error:
-                connection.complain(f"no preview: {error}".rstrip("."))
-                continue
-            pose, snapshot = preview.pose, preview.snapshot
-            if not (shown and shown.pose is pose and np.array_equal(shown.pixels, preview.pixels)):
-                if not connection.send(preview.message):
-                    return
-                shown = preview
+    def _show(self, viewer: _Viewer) -> None:
+        connected = True
+        while connected:
+            with self._changed:
+                self._changed.wait_for(lambda: viewer.gone or self._hand_with_news(viewer) or self._new_mesh(viewer))
+                hand = self._hand_with_news(viewer)
+            connected = self._show_preview(viewer, hand) if hand else not viewer.gone
+            if not viewer.gone and (mesh := self._new_mesh(viewer)):
+                connected, viewer.mesh = viewer.connection.send(mesh), mesh
 
-    def _wait_for_news(self, own: _Hand, pose: SteeringPose | None, snapshot: Snapshot | None) -> _Hand | None:
-        """The hand that a client follows, once it or the volume differs from what the client last saw."""
-        with self._changed:
-            while True:
-                hand = own if own.pose else self._newest
-                # A pose from before a client's time would pass for the answer to its first.
-                current = hand.pose is not None and hand.pose.arrived_s >= own.since_s
-                if own.gone and (hand is not own or hand.pose is pose):
-                    return None
-                if current and (hand.pose is not pose or self.volume.snapshot is not snapshot):
-                    return hand
-                self._changed.wait()
+    def _new_mesh(self, viewer: _Viewer) -> Message | None:
+        mesh = self._meshes.message
+        return mesh if mesh is not viewer.mesh and viewer.wants_images and not self._previews_only else None
+
+    def _hand_with_news(self, viewer: _Viewer) -> _Hand | None:
+        """The hand that a client follows, if it or the volume differs from what the client last saw."""
+        hand = viewer.hand if viewer.hand.pose else self._newest
+        # A pose from before a client's time would pass for the answer to its first.
+        if hand.pose is None or hand.pose.arrived_s < viewer.since_s or not viewer.wants_images:
+            return None
+        if viewer.gone:
+            return hand if hand is viewer.hand and hand.pose is not viewer.pose else None
+        return hand if hand.pose is not viewer.pose or self._revision != viewer.revision else None
+
+    def _show_preview(self, viewer: _Viewer, hand: _Hand) -> bool:
+        """Returns whether the client is still there."""
+        connection, viewer.pose, viewer.revision = viewer.connection, hand.pose, self._revision
+        if len(self.volume.snapshot) == 0:
+            connection.complain("sent a pose, but the exam has no frame yet", once=True)
+            return True
+        try:
+            preview = self._preview(hand)
+            viewer.pose, viewer.revision = preview.pose, preview.revision
+            if viewer.preview is None and self._steering.is_in_metres(preview.pose, self.volume.snapshot):
+                connection.complain("the pose seems to be in metres; send mm, or scale it with --device-to-world")
+            if viewer.preview and preview.repeats(viewer.preview):
+                return True
+            viewer.preview = preview
+            return connection.send(preview.message) and (
+                self._previews_only or all(map(connection.send, preview.doubt()))
+            )
+        except Exception as error:  # Whatever went wrong with this pose, the next may do.
+            connection.complain(f"no preview: {str(error) or type(error).__name__}".rstrip("."))
+            return True
 
     def _preview(self, hand: _Hand) -> _Preview:
         earlier = hand.preview
         with hand.rendering:
-            pose, snapshot, preview = hand.pose, self.volume.snapshot, hand.preview
+            pose, revision, preview = hand.pose, self._revision, hand.preview
             assert pose
             # One that was finished while this thread waited is as fresh as any can be.
-            if preview and (preview is not earlier or (preview.pose is pose and preview.snapshot is snapshot)):
+            if preview and (preview is not earlier or (preview.pose is pose and preview.revision == revision)):
                 return preview
-            hand.preview = self._render(pose, snapshot)
+            look = self.volume.preview if self._steering.rigid else self.volume.reslice
+            hand.preview = _Preview(pose, revision, look(pose.to_world))
             return hand.preview
-
-    def _render(self, pose: SteeringPose, snapshot: Snapshot) -> _Preview:
-        segment = snapshot.segment(-1)
-        image_to_world = pose.to_world @ self._image_to_probe(snapshot) if self._steering.rigid else pose.to_world
-        pixels = self.volume.reslice(image_to_world, segment.shape).image
-        if segment.mask is not None:
-            pixels = pixels * segment.mask.view(np.uint8)
-        # The pose's own time comes back, so that a client can tell which pose an image answers.
-        message = Message("IMAGE", PREVIEW_NAME, image_content(pixels, image_to_world), pose.timestamp_s or time.time())
-        return _Preview(pose, snapshot, pixels, message)
-
-    def _image_to_probe(self, snapshot: Snapshot) -> Floats:
-        """That of the newest frame, so that previews follow the scanner's depth setting."""
-        calibration = self._calibration
-        if calibration is None or calibration[0] is not snapshot:
-            face_px = snapshot.segment(-1).probe.face_px
-            self._calibration = calibration = snapshot, image_to_probe(snapshot.image_to_world[-1], face_px)
-        return calibration[1]

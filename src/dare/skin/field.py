@@ -29,6 +29,6 @@ class SkinField:
     def contact(self, face_mm: Floats, max_force_n: float) -> Contact:
         """For the (K, 3) points of a face."""
         if len(self.centres_mm) == 0:
-            return Contact(-FAR_MM, face_mm[MIDDLE], np.zeros(3), np.zeros(3), 0.0, 0.0)
+            return Contact(-FAR_MM, face_mm[MIDDLE], np.array([0.0, 0, 1]), np.zeros(3), 0.0, 0.0)
         vectors, depth_mm, stiffness_n_mm, known = press(self.sample(face_mm), face_mm, max_force_n)
         return Contact(depth_mm, vectors[0], vectors[1], vectors[2], stiffness_n_mm, known)

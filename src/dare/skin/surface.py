@@ -26,6 +26,8 @@ _DEPTH_MM = (10.0, 16.0)
 _FROM_RECORDED_MM = (2 * SAMPLE_STEP_MM, 8.0)
 """Each: where doubt begins, and where it is whole."""
 _LEAST_PLAUSIBILITY = 0.2
+_NO_FACE = Face(np.eye(2, 3), 0.0, 0.0, 0.0, 1.0)
+"""A point, for an exam that has no frame yet."""
 
 
 class Skin:
@@ -101,9 +103,7 @@ class Skin:
 
     @property
     def _face(self) -> Face:
-        if self._survey.finder is None:
-            raise DareError("The exam has no frame yet, so it knows neither its probe nor the skin. Add a sweep first.")
-        return self._survey.finder.face
+        return self._survey.finder.face if self._survey.finder else _NO_FACE
 
     @cached_property
     def _recorded(self) -> tuple[Floats, Floats]:
