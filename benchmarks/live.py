@@ -46,7 +46,8 @@ class Viewer:
         self.process = process
         host, port = re.search(r"ready on (.*):(\d+)", process.stdout.readline()).groups()
         self.connection = Connection(socket.create_connection((host, int(port))), host)
-        self.images = self.connection.messages({"IMAGE"})
+        images = self.connection.messages({"IMAGE"}, unused={"TRANSFORM", "SENSOR", "POLYDATA"})
+        self.images = (image for image in images if image.name == "Preview")
 
     def send(self, probe, time_s=0.0):
         self.connection.send(Message("TRANSFORM", "Probe", transform_content(probe), time_s))
