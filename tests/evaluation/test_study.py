@@ -167,3 +167,9 @@ def test_plus_is_shown_at_the_voxel_size_that_suits_the_sweep(gappy):
     printed, key = gappy("--methods", "adaptive,plus")
     assert key["options"]["plus"]["voxel_mm"] > 0.125 and key["cases_with_holes"]["plus"] == 0
     assert f"voxel_mm={key['options']['plus']['voxel_mm']}" in printed
+
+
+def test_a_study_of_blank_previews_is_refused(cli, exams, tmp_path):
+    options = "--set", "dare.radius_mm=0", "--voxel-mm", 0.05
+    outcome = cli("study", "make", exams[0], "--truth", exams[1], "-o", tmp_path / "study", *options)
+    assert outcome.code == 1 and "dare is blank in most cases" in outcome.err and not any(tmp_path.iterdir())

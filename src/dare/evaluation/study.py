@@ -24,6 +24,7 @@ PAGE, KEY = Path("for-readers", "study.html"), Path("key.json")
 MAX_CASES = 200
 WELL_COVERED = 0.9
 """A preview that covers less than this of the picture has holes that a reader would notice."""
+_LEAST_SHOWN = 0.01
 _LEAST_SEEN_GREY = 0.1
 _TUNING_FRAMES = 20
 _COARSEST_READABLE_MM = 2.0
@@ -96,6 +97,11 @@ def write_study(
     if parts[1] and _mostly_alike(*parts[1].values()):
         parts[1] = {}
     covered = {name: _coverages(trial, previews, frames[0]) for name, previews in parts[0].items()}
+    if blank := [name for name, shares in covered.items() if np.median(shares) < _LEAST_SHOWN]:
+        raise DareError(
+            f"Method {blank[0]} is blank in most cases, so readers would have nothing to compare.\n"
+            "Choose other --methods, or a ground truth nearer to the sweep."
+        )
     parts[0] = _with_the_same_holes(parts[0])
 
     shown, key_parts = [], []
