@@ -285,7 +285,8 @@ def test_a_wrong_transform_or_a_fine_spacing_is_refused_with_the_extent(images):
     stray[5, :3, 3] += 40_000
     message = refusal(images, poses=stray, calibration=CALIBRATION)
     assert "spans 40,0" in message and "wrong transform" in message
-    stray[5, :3, 3] -= 38_500
+    stray[5, :3, 3] -= 40_000
+    stray[5:, :3, 3] += 1_500
     with pytest.raises(dare.DareError, match=r"\d mm"):
         dare.reconstruct([dare.read_sweep(images, poses=stray, calibration=CALIBRATION)], "plus", voxel_mm=0.05)
 

@@ -201,7 +201,8 @@ def test_the_world_can_be_chosen(receive, config):
 def test_a_missing_calibration_is_named(receive, caplog):
     frames, counts = receive(in_time_order(range(3), range(3)))
     assert (frames, counts.without_pose) == ([], 3)
-    assert "'ProbeToTracker', 'ReferenceToTracker'); see --config" in caplog.text
+    assert "has ProbeToTracker and ReferenceToTracker, but nothing links Image to Probe" in caplog.text
+    assert "pass it with --config" in caplog.text
 
 
 def tracked_frame(step, shape=peers.SHAPE, **more):
@@ -227,7 +228,7 @@ def test_a_tracked_frame_may_be_as_large_as_an_image(receive, config):
 
 def test_a_tracked_frames_own_matrix_is_not_taken_for_its_place_in_the_world(receive, caplog):
     assert receive(map(tracked_frame, range(3)))[0] == []
-    assert "see --config" in caplog.text
+    assert "pass it with --config" in caplog.text
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -78,7 +78,7 @@ def _add_exam(diagnosis: Diagnosis, path: Path) -> None:
 
 
 def _add_recording(diagnosis: Diagnosis, path: Path, options: ReadOptions) -> None:
-    recording = read_recording(path, options, at_once_bytes=0)
+    recording = read_recording(path, options, at_once_bytes=0, quiet=True)
     name = path.resolve().name
     _add_pass(
         diagnosis,

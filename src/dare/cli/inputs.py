@@ -86,13 +86,10 @@ def readings_for(inputs: list[Path], reading: Reading) -> list[Reading]:
 
 
 def open_sweep(path: Path, reading: Reading) -> "Sweep":
-    """`read_sweep`, which tells the user what was assumed or dropped."""
+    """`read_sweep`, with options that are checked already."""
     from dare.io.recording import read_recording
 
-    recording = read_recording(path, reading)
-    for note in recording.sweep.notes:
-        typer.echo(f"{path.resolve().name}: {note}", err=True)
-    return recording.sweep
+    return read_recording(path, reading).sweep
 
 
 def open_exam(

@@ -33,7 +33,15 @@ def command(
     with (
         live_session() as session,
         Replay(
-            source, port, host=host, speed=speed, rate_hz=rate_hz, delay_s=delay_s, jitter_s=jitter_s, loop=loop
+            source,
+            port,
+            host=host,
+            speed=speed,
+            rate_hz=rate_hz,
+            delay_s=delay_s,
+            jitter_s=jitter_s,
+            loop=loop,
+            once=True,
         ) as replay,
     ):
         typer.echo(f"Replay ready on {replay.address}")

@@ -1,7 +1,7 @@
 """Which pose belongs to which frame: by name, by number, by time or by order, and never by guess."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -11,17 +11,23 @@ from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.options import TIMES_S, ReadOptions
 from dare.io.poses import Poses
-from dare.io.tables.pose_table import SKIP_ADVICE
-from dare.tracking.timing import MAX_GAP_S, track_at
+from dare.tracking.plausibility import SKIP_ADVICE
+from dare.tracking.timing import track_at
 from dare.tracking.transforms import Link, Track
+from dare.tracking.values import values_at
+
+_SAME_PACE = 0.05
+"""As a share of their duration: how far two clocks may part, if a logger wrote one pose for each frame."""
 
 
 @dataclass(frozen=True)
 class Match:
     transforms: dict[Link, Track]
     """One entry for each frame."""
+    values: dict[str, Floats]
     timestamps_s: Floats | None
     by: str
+    doubts: tuple[str, ...] = ()
 
 
 def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
@@ -42,7 +48,8 @@ def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
         return _by_rows(footage, poses, rows, "frame number", options)
     if len(poses) == footage.count:
         key = next((key for key in (poses.timestamps_s, poses.frame_numbers) if key is not None), np.zeros(len(poses)))
-        return _by_rows(footage, poses, _order(poses, key, "frame number"), "order", options)
+        match = _by_rows(footage, poses, _order(poses, key, "frame number"), "order", options)
+        return replace(match, doubts=_compare_clocks(footage, numbers, poses))
     needs = [
         *["name the images by their times, or pass --frame-times or --frame-rate-hz"] * (times_s is None),
         *["give the poses a time column, or pass --pose-rate-hz"] * (poses.timestamps_s is None),
@@ -72,19 +79,53 @@ def _order(poses: Poses, key: Floats, kind: str) -> Array:
 
 def _by_rows(footage: Footage, poses: Poses, rows: Array, by: str, options: ReadOptions) -> Match:
     """`rows` has each frame's pose, or -1."""
-    if poses.timestamps_s is None:
-        if options.time_offset_s:
-            raise DareError(f"--time-offset-s needs times, and {poses.name} has none.\nPass --pose-rate-hz.")
-        return Match({link: track.take(rows) for link, track in poses.transforms.items()}, footage.timestamps_s, by)
-    times_s = np.where(rows < 0, np.nan, poses.timestamps_s[rows])
-    if options.time_offset_s:
-        return Match(_at(poses, times_s + options.time_offset_s), times_s, by)
-    return Match({link: track.take(rows) for link, track in poses.transforms.items()}, times_s, by)
+    if poses.timestamps_s is None and options.time_offset_s:
+        raise DareError(f"--time-offset-s needs times, and {poses.name} has none.\nPass --pose-rate-hz.")
+    times_s = (
+        footage.timestamps_s if poses.timestamps_s is None else np.where(rows < 0, np.nan, poses.timestamps_s[rows])
+    )
+    if times_s is not None and options.time_offset_s:
+        return Match(*_at(poses, times_s + options.time_offset_s, options), times_s, by)
+    values = {name: np.where(rows < 0, np.nan, numbers[rows]) for name, numbers in poses.values.items()}
+    return Match({link: track.take(rows) for link, track in poses.transforms.items()}, values, times_s, by)
 
 
-def _at(poses: Poses, times_s: Floats) -> dict[Link, Track]:
+def _at(poses: Poses, times_s: Floats, options: ReadOptions) -> tuple[dict[Link, Track], dict[str, Floats]]:
     assert poses.timestamps_s is not None
-    return {link: track_at(track, poses.timestamps_s, times_s) for link, track in poses.transforms.items()}
+    sampling = poses.timestamps_s, times_s, options.gap_limit_s
+    transforms = {link: track_at(track, *sampling) for link, track in poses.transforms.items()}
+    return transforms, values_at(poses.values, *sampling)
+
+
+def _compare_clocks(footage: Footage, numbers: Floats | None, poses: Poses) -> tuple[str, ...]:
+    """Equal counts may be chance. Where both sides have a clock, the two must keep pace for order to pair them."""
+    if poses.timestamps_s is None or len(poses) < 3:
+        return ()
+    poses_s = np.sort(poses.timestamps_s) - poses.timestamps_s.min()
+    if footage.timestamps_s is not None:
+        if not footage.own_clock:  # They are the same times.
+            return ()
+        frames_s = footage.timestamps_s - footage.timestamps_s[0]
+    elif numbers is not None and not _is_count(numbers):
+        frames_s = _as_times(numbers - numbers.min(), poses_s[-1])
+    else:
+        return ()
+    counts = f"{footage.path.name} and {poses.name} both have {len(poses):,} entries"
+    if (apart_s := np.abs(frames_s - poses_s).max()) > max(_SAME_PACE * poses_s[-1], 1.5 * np.median(np.diff(poses_s))):
+        raise DareError(
+            f"{counts}, but their clocks differ: the frames span {frames_s.max():.3f} s and the poses "
+            f"{poses_s[-1]:.3f} s, and paired in order they are up to {apart_s:.3f} s apart.\nIf each row is one "
+            f"frame's pose, pass --frame-times {poses.name}. To join them by time, give the frames' times and "
+            f"--time-offset-s, the poses' time less the frames' ({poses.timestamps_s.min():.3f} for a video that "
+            "starts with the poses)."
+        )
+    return (f"{counts} at one pace, so they are paired in order. If not, pass --time-offset-s.",)
+
+
+def _as_times(numbers: Floats, span_s: float) -> Floats:
+    """File names that count from 0, in seconds. If no unit of time gives about `span_s`, they only set the rhythm."""
+    unit_s = next((unit_s for unit_s in TIMES_S.values() if span_s / 4 < numbers.max() * unit_s < span_s * 4), None)
+    return numbers * (span_s / numbers.max() if unit_s is None or np.ptp(np.diff(numbers)) == 0 else unit_s)
 
 
 def _by_time(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptions) -> Match:
@@ -102,13 +143,13 @@ def _by_time(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptio
             "start together), or check --time-unit."
         )
     distinct_s = np.unique(poses.timestamps_s)
-    if len(distinct_s) < 2 or np.median(np.diff(distinct_s)) > MAX_GAP_S:
+    if len(distinct_s) < 2 or np.median(np.diff(distinct_s)) > options.gap_limit_s:
         raise DareError(
             f"The {len(poses)} poses of {poses.name} have {len(distinct_s)} times in {last_s - first_s:.3f} s: "
             f"too few to find the poses of {footage.count} frames between them.\n"
             "Check --time-unit, and that a spreadsheet has not rounded the times."
         )
-    return Match(_at(poses, wanted_s), times_s, "time")
+    return Match(*_at(poses, wanted_s, options), times_s, "time")
 
 
 def _pair_up(footage: Footage, times_s: Floats, poses: Poses, options: ReadOptions) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from dare.arrays import Floats
+from dare.arrays import Array, Floats, Mask
 from dare.errors import DareError
 from dare.geometry import as_floats
 from dare.output import PathLike
@@ -28,6 +28,9 @@ class Span(NamedTuple):
 
     start: float = 0.0
     stop: float = math.inf
+
+    def holds(self, numbers: Array) -> Mask:
+        return (numbers >= self.start) & (numbers < self.stop)
 
 
 @dataclass(frozen=True, kw_only=True)

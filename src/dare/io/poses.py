@@ -1,18 +1,15 @@
 """Poses from any source, before they are matched to frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dare.arrays import Array, Floats
 from dare.errors import DareError
-from dare.geometry import pixel_size_mm
 from dare.io.options import LENGTHS_MM
+from dare.tracking.names import IMAGE_TO_WORLD, PROBE_TO_TRACKER
 from dare.tracking.transforms import Link, Track
-
-IMAGE_TO_WORLD, PROBE_TO_TRACKER = ("Image", "World"), ("Probe", "Tracker")
-MIN_PIXEL_MM = 0.002
-"""Finer than any scanner. A pixel size below it is in metres."""
+from dare.tracking.units import is_rigid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,16 +29,17 @@ class Poses:
     frame_numbers: Floats | None = None
     unit_mm: float | None = 1.0
     """The unit that they were written in. None if nothing states it, and mm is assumed."""
+    values: dict[str, Floats] = field(default_factory=dict)
+    """What else each row holds, under the names of `Sweep.values`."""
     doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.transforms.values())))
 
-
-def is_rigid(matrices: Floats) -> bool:
-    """Whether most of these have axes of length 1, and so carry no pixel size."""
-    with np.errstate(over="ignore"):
-        return bool(2 * np.sum((np.abs(pixel_size_mm(matrices) - 1) < 0.05).all(axis=-1)) >= len(matrices))
+    @property
+    def is_matrix_list(self) -> bool:
+        """Whether it names each image beside a matrix, as the tables that DARE writes do."""
+        return self.as_matrices and self.files is not None
 
 
 def square_matrices(values: Array, name: str) -> Floats:

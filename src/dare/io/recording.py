@@ -3,37 +3,35 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dare.arrays import Array, Floats
+from dare.arrays import Array, Floats, Mask, Shape
 from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.frames import Frames
+from dare.io.given import config_of, images_of, join_poses, setup_of
 from dare.io.masking import choose_picture
-from dare.io.matching import match_poses
-from dare.io.options import LENGTHS_MM, ReadOptions
-from dare.io.placing import Tracking, image_chain
-from dare.io.plausibility import checked_track, refuse_centimetres
-from dare.io.poses import Poses, without_placeholders
-from dare.io.readers import file_beside, open_footage, open_poses
+from dare.io.options import ReadOptions
+from dare.io.readers import open_footage, open_poses
 from dare.io.tables.pose_table import read_frame_times
+from dare.io.wrong_poses import wrong_poses
 from dare.memory import available_bytes
 from dare.output import PathLike
 from dare.picture.area import Picture
-from dare.plus_config import PlusConfig, read_config
+from dare.picture.judge import FrameJudge, count_unusable
 from dare.sweep import Sweep
-from dare.tracking.timing import track_at
-from dare.tracking.transforms import ABSENT, Chain, Link, Track, name_of
+from dare.tracking.given import Images, Measured
+from dare.tracking.placing import place
+from dare.tracking.plausibility import checked_track
+from dare.tracking.transforms import ABSENT, Chain, Track, name_of
 
 log = logging.getLogger("dare.io")
 
 READ_AT_ONCE_BYTES = 512_000_000
-_POSE_NAMES = ("poses.csv", "poses.tsv", "poses.txt", "poses.npy")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,106 +49,112 @@ class Recording:
     doubts: tuple[str, ...]
 
 
-def read_sweep(path: PathLike, **options: Any) -> Sweep:
+def read_sweep(path: PathLike, **options: object) -> Sweep:
     """Read one pass from a PLUS or Slicer sequence, an image folder, a video, a DICOM cine, .npy, .npz or .h5.
 
     The usual options are `config` (a PLUS device-set XML), `poses` (a table or tracker file), `calibration` (a 4x4
     ImageToProbe) or `pixel_mm`, and `mask`: "auto" finds the picture area, "config" takes only the config's clip
     rectangle and fan, None keeps every pixel, and an image or array is used as it is. docs/inputs.md lists all.
 
-    Frames without a valid pose are left out. A recording above 512 MB stays on disk: see `Sweep.chunks`.
+    Frames without a valid pose are left out. What was left out or assumed is logged, and kept in `Sweep.notes`.
+    A recording above 512 MB stays on disk: see `Sweep.chunks`.
     """
-    sweep = read_recording(path, ReadOptions.checked(options)).sweep
-    for note in sweep.notes:
-        log.warning("%s: %s", sweep.name, note)
-    return sweep
+    return read_recording(path, ReadOptions.checked(options)).sweep
 
 
-def read_recording(path: PathLike, options: ReadOptions, at_once_bytes: int | None = None) -> Recording:
-    config = None if options.config is None else read_config(options.config)
-    footage = timed(open_footage(Path(path), options), options)
-    if footage.frames is None:
-        raise DareError(
-            f"{footage.path.name} is a tracker-only file: it has {footage.count} poses and no images.\n"
-            "Name the video recording, and pass this file with --poses."
-        )
-    sources = pose_sources(footage, options)
-    tracking, times_s, joined_by = track_frames(footage, sources, options)
-    chain = image_chain(footage, tracking, config, options)
+def read_recording(
+    path: PathLike, options: ReadOptions, at_once_bytes: int | None = None, *, quiet: bool = False
+) -> Recording:
+    config, footage = config_of(options), open_frames(path, options)
+    assert footage.frames is not None
+    joined, images = join_poses(footage, options), images_of(footage)
+    placement = place(images, joined.measured, setup_of(options, config))
 
     def label(index: int) -> str:
         return f"frame {index} of {footage.path.name}" + (f" ({footage.names[index]})" if footage.names else "")
 
-    track = checked_track(chain, tracking, footage.count, footage.frames.shape[1:], label, options.skip_bad)
-    kept, left_out = _usable(footage, chain, track)
-    refuse_centimetres(chain, tracking, track.matrices[kept], footage.frames.shape[1:])
-    if footage.names and times_s is not None:
-        kept = kept[np.argsort(times_s[kept], kind="stable")]
+    asked = frames_asked_for(footage, joined.timestamps_s, options)
+    track = checked_track(placement, images, joined.measured, asked, label, options.skip_bad)
+    kept, left_out = _with_valid_pose(footage.path, placement.chain, track, asked, footage.image_valid)
+    if footage.names and joined.timestamps_s is not None:
+        kept = kept[np.argsort(joined.timestamps_s[kept], kind="stable")]
+    probe = np.broadcast_to(placement.chain.links[placement.marker].matrices, track.matrices.shape)
+    wrong = wrong_poses(
+        footage.frames.select(kept), track.matrices[kept], probe[kept], _without_holes(joined.timestamps_s, kept)
+    )
+    kept = np.delete(kept, [index for indices in wrong.values() for index in indices])
+    left_out |= {reason: len(indices) for reason, indices in wrong.items() if indices}
+
     limit = min(READ_AT_ONCE_BYTES, available_bytes() // 4) if at_once_bytes is None else at_once_bytes
     frames = footage.frames.select(kept)
     pixels = frames.read() if math.prod(frames.shape) <= limit else None
     picture = choose_picture(frames if pixels is None else Frames.of(pixels), footage, config, options.mask_choice)
+    doubts = joined.doubts + placement.notes
     sweep = Sweep(
         frames.stream() if pixels is None else pixels,
         track.matrices[kept],
-        _without_holes(times_s, kept),
+        _without_holes(joined.timestamps_s, kept),
         picture.mask,
         probe=picture.probe,
         name=_name(footage),
+        values={name: numbers[kept] for name, numbers in joined.values.items()},
     )
-    doubts = footage.doubts + tuple(doubt for poses in sources for doubt in poses.doubts)
-    if footage.pixel_mm and chain.frames[0] == "Pixel" and options.calibration is None and config is None:
-        doubts += ("The poses are taken to place each frame's first pixel. If not, pass --calibration.",)
-    dropped = ", ".join(f"{count:,} with {reason}" for reason, count in left_out.items())
-    sweep.notes = (*[f"of {footage.count:,} frames, left out {dropped}."] * bool(dropped), *doubts)
+    sweep = FrameJudge().marked(sweep)
+    unusable = [f"Previews leave out {_by_reason(counts)}."] if (counts := count_unusable(sweep)) else []
+    sweep.notes = (*_losses(left_out, int(asked.sum()), "frames"), *unusable, *doubts)
+    if not quiet:
+        announce(footage.path, sweep.notes)
     return Recording(
         sweep=sweep,
         footage=footage,
-        chain=chain,
-        joined_by=joined_by,
+        chain=placement.chain,
+        joined_by=joined.by,
         left_out=left_out,
         picture=picture,
         doubts=doubts,
     )
 
 
-def read_poses(path: PathLike, *, shape: tuple[int, int] = (1, 1), **options: Any) -> Floats:
+def read_poses(path: PathLike, *, shape: Shape = (1, 1), **options: object) -> Floats:
     """The `image_to_world` of each row of a pose table, for images of `shape`. The options are `read_sweep`'s."""
-    return read_pose_rows(path, shape, ReadOptions.checked(options))
+    return read_pose_rows(Path(path), shape, ReadOptions.checked(options))
 
 
-def read_pose_rows(path: PathLike, shape: tuple[int, int], checked: ReadOptions) -> Floats:
-    poses = open_poses(Path(path), checked)
-    config: PlusConfig | None = None if checked.config is None else read_config(checked.config)
-    blank = Frames((len(poses), *shape), lambda _: iter(()))
-    footage = Footage(path=Path(path), kind="pose table", frames=blank, count=len(poses))
-    tracking = Tracking(
+def read_pose_rows(path: Path, shape: Shape, options: ReadOptions) -> Floats:
+    poses = open_poses(path, options)
+    images = Images(name=path.name, count=len(poses), shape=shape)
+    measured = Measured(
         name=poses.name,
         transforms=poses.transforms,
         named=poses.named,
-        places_pixels=_is_matrix_list(poses),
-        unit_mm=poses.unit_mm,
+        places_pixels=poses.is_matrix_list,
+        unit_mm=poses.unit_mm or 1.0,
     )
-    chain = image_chain(footage, tracking, config, checked)
+    placement, asked = place(images, measured, setup_of(options, config_of(options))), np.ones(len(poses), bool)
     track = checked_track(
-        chain, tracking, len(poses), shape, lambda row: f"row {row + 1} of {poses.name}", checked.skip_bad
+        placement, images, measured, asked, lambda row: f"row {row + 1} of {poses.name}", options.skip_bad
     )
-    return track.matrices[_usable(footage, chain, track)[0]]
+    kept, left_out = _with_valid_pose(path, placement.chain, track, asked)
+    announce(path, [*_losses(left_out, len(poses), "rows"), *placement.notes])
+    return track.matrices[kept]
 
 
-def _is_matrix_list(poses: Poses) -> bool:
-    return poses.as_matrices and poses.files is not None
+def announce(path: Path, notes: Iterable[str]) -> None:
+    """Log what was assumed or dropped. Unless a program sets up logging, Python shows it on standard error."""
+    for note in notes:
+        log.warning("%s: %s", path.resolve().name, note)
 
 
-def _name(footage: Footage) -> str:
-    # A scanner may name a DICOM file after the patient.
-    return footage.kind if footage.kind == "DICOM cine" else footage.path.resolve().name
-
-
-def timed(footage: Footage, options: ReadOptions) -> Footage:
-    """The footage with the times that the options give it."""
+def open_frames(path: PathLike, options: ReadOptions) -> Footage:
+    """Footage that has frames, with the times that the options give it."""
+    footage = open_footage(Path(path), options)
+    if footage.frames is None:
+        raise DareError(
+            f"{footage.path.name} is a tracker-only file: it has {footage.count} poses and no images.\n"
+            "Name the video recording, and pass this file with --poses."
+        )
     if options.frame_times is not None:
-        times_s = read_frame_times(Path(options.frame_times), options)
+        times_s = read_frame_times(options.frame_times, options)
         if len(times_s) != footage.count:
             raise DareError(
                 f"{footage.path.name} has {footage.count} frames, and --frame-times has {len(times_s)} times."
@@ -161,96 +165,54 @@ def timed(footage: Footage, options: ReadOptions) -> Footage:
     return footage
 
 
-def pose_sources(footage: Footage, options: ReadOptions) -> list[Poses]:
-    if options.poses:
-        sources = [open_poses(source, options) for source in options.poses]
-        if len(sources) > 1 and not all(poses.named for poses in sources):
-            raise DareError(
-                "A recording takes one pose table. Several --poses are for PLUS or Slicer tracker files whose "
-                "transforms have names such as ProbeToTracker."
-            )
-        for one, other in combinations(sources, 2):
-            if shared := one.transforms.keys() & other.transforms.keys():
-                raise DareError(
-                    f"{one.name} and {other.name} both hold {name_of(min(shared))}.\n"
-                    "Pass only the one that belongs to this recording."
-                )
-        return sources
-    if footage.poses or footage.transforms:
-        return [footage.poses] if footage.poses else []
-    own_table = footage.path.with_suffix(".csv") if footage.path.is_file() else None
-    if table := own_table if own_table and own_table.is_file() else file_beside(footage, _POSE_NAMES):
-        return [open_poses(table, options)]
-    if footage.count == 1:
-        picture = "one colour picture, such as a screenshot," if footage.colour else "one picture"
-        raise DareError(f"{footage.path.name} is {picture} with no pose, and not a tracked sweep.")
-    raise DareError(
-        f"{footage.path.name} has {footage.count} frames and no poses.\n"
-        "Pass the pose table or the tracker's recording with --poses."
-    )
+def frames_asked_for(footage: Footage, times_s: Floats | None, options: ReadOptions) -> Mask:
+    """For each frame, whether it is within the ranges that the options give."""
+    asked, holds = np.ones(footage.count, bool), f"{footage.count:,} frames"
+    if options.frame_range:
+        asked &= options.frame_range.holds(np.arange(footage.count))
+    if options.time_range_s:
+        if (times_s := _without_holes(times_s, np.arange(footage.count))) is None:
+            raise DareError(f"--time-range-s needs times, and {footage.path.name} has none.\nPass --frame-range.")
+        asked &= options.time_range_s.holds(np.round(times_s - times_s.min(), 6))
+        holds += f" in {np.ptp(times_s):.3f} s"
+    if not asked.any():
+        raise DareError(f"{footage.path.name} has {holds}, and none is in the range that was asked for.")
+    return asked
 
 
-def track_frames(
-    footage: Footage, sources: list[Poses], options: ReadOptions
-) -> tuple[Tracking, Floats | None, str | None]:
-    """The transforms at each frame, the frames' times, and how they were matched."""
-    named = all(poses.named for poses in sources)
-    transforms = _own_transforms(footage, options) if named else {}
-    times_s, joined_by = footage.timestamps_s, None
-    for poses in sources:
-        match = match_poses(footage, replace(poses, transforms=without_placeholders(poses.transforms)), options)
-        transforms, times_s, joined_by = (
-            transforms | match.transforms,
-            match.timestamps_s,
-            f"{match.by}, from {poses.name}",
-        )
-    if named and options.length_unit:
-        transforms = {link: _in_mm(link, track, LENGTHS_MM[options.length_unit]) for link, track in transforms.items()}
-    tracking = Tracking(
-        name=" with ".join(poses.name for poses in sources) or footage.path.name,
-        transforms=transforms,
-        named=named,
-        places_pixels=footage.places_pixels or (not options.poses and any(map(_is_matrix_list, sources))),
-        unit_mm=sources[0].unit_mm if sources else 1.0,
-    )
-    return tracking, times_s, joined_by
+def _name(footage: Footage) -> str:
+    # A scanner may name a DICOM file after the patient.
+    return footage.kind if footage.kind == "DICOM cine" else footage.path.resolve().name
 
 
-def _own_transforms(footage: Footage, options: ReadOptions) -> dict[Link, Track]:
-    transforms = without_placeholders(footage.transforms)
-    if not (options.time_offset_s and transforms) or options.poses:
-        return transforms
-    if footage.timestamps_s is None:
-        raise DareError(f"--time-offset-s needs times, and {footage.path.name} has none.\nPass --frame-rate-hz.")
-    times_s = footage.timestamps_s
-    return {link: track_at(track, times_s, times_s + options.time_offset_s) for link, track in transforms.items()}
-
-
-def _in_mm(link: Link, track: Track, unit_mm: float) -> Track:
-    matrices = track.matrices.copy()
-    matrices[:, :3, slice(None) if link[0] == "Image" else 3] *= unit_mm
-    return Track(matrices, track.status)
-
-
-def _usable(footage: Footage, chain: Chain, track: Track) -> tuple[Array, dict[str, int]]:
-    """The frames to keep, and how many were left out for each reason."""
+def _with_valid_pose(
+    path: Path, chain: Chain, track: Track, asked: Mask, image_valid: Mask | None = None
+) -> tuple[Array, dict[str, int]]:
+    """Which of the frames that were asked for to keep, and how many were left out for each reason."""
     reasons = np.where(track.valid, "", "a faulty pose").astype(object)
     for link, each in chain.links.items():
-        status = np.broadcast_to(each.status, footage.count)
+        status = np.broadcast_to(each.status, len(track))
         for word in np.unique(each.status[~each.valid]):
             reasons[status == word] = (
                 f"no {name_of(link)}" if word == ABSENT else f"{name_of(link)} {word or 'without a status'}"
             )
-    if footage.image_valid is not None:
-        reasons[~footage.image_valid] = "an invalid image"
-    left_out = dict(Counter(reasons[reasons != ""].tolist()).most_common())
-    if (reasons != "").all():
-        causes = ", ".join(f"{count} with {reason}" for reason, count in left_out.items())
+    if image_valid is not None:
+        reasons[~image_valid] = "an invalid image"
+    left_out = dict(Counter(reasons[asked & (reasons != "")].tolist()).most_common())
+    if not (kept := np.flatnonzero(asked & (reasons == ""))).size:
         advice = "Check that the tracker saw the probe, and that frames and poses are of the same time."
         if next(iter(left_out)).startswith("ReferenceToTracker"):
             advice = "If the patient did not move, pass --reference Tracker."
-        raise DareError(f"{footage.path.name} has no valid frame: {causes}.\n{advice}")
-    return np.flatnonzero(reasons == ""), left_out
+        raise DareError(f"{path.name} has no valid frame: {_by_reason(left_out)}.\n{advice}")
+    return kept, left_out
+
+
+def _by_reason(left_out: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} with {reason}" for reason, count in left_out.items())
+
+
+def _losses(left_out: dict[str, int], count: int, kind: str) -> list[str]:
+    return [f"Of {count:,} {kind}, left out {_by_reason(left_out)}."] if left_out else []
 
 
 def _without_holes(times_s: Floats | None, kept: Array) -> Floats | None:

@@ -12,6 +12,7 @@ from dare.errors import DareError
 MAX_BODY_BYTES = 1 << 28
 MAX_SMALL_BODY_BYTES = 1 << 20
 """For a message that is read and holds no image."""
+NAME_BYTES = 20
 IMAGE_KINDS = frozenset({"IMAGE", "TRACKEDFRAME"})
 
 _HEADER = struct.Struct(">H12s20sQQQ")  # version, type, device name, time, body size, CRC
@@ -46,6 +47,8 @@ class Message:
     metadata: Mapping[str, str] = field(default_factory=dict)
     version: int = 1
     """Of the header. Only version 2 carries metadata."""
+    has_crc: bool = True
+    """False if the sender left the CRC at 0, so that nothing could be checked."""
 
 
 def encode(message: Message) -> bytes:
@@ -90,10 +93,10 @@ def read_message(stream: Stream, wanted: Container[str] | None = None) -> Messag
         _skip(stream, size)
         return Message(kind, name, b"", ticks / _TICKS_PER_S, {}, version)
     body = memoryview(_whole(stream.read(size), size))
-    if crc64.ecma_182(body) != crc:
+    if crc and crc64.ecma_182(body) != crc:
         raise BadMessage(f"{kind!r} {name!r} has a bad CRC")
     content, metadata = _split(body, kind) if version == 2 and size else (body, {})
-    return Message(kind, name, content, ticks / _TICKS_PER_S, metadata, version)
+    return Message(kind, name, content, ticks / _TICKS_PER_S, metadata, version, has_crc=bool(crc or not size))
 
 
 def text_of(padded: bytes) -> str:

@@ -2,14 +2,14 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dare.arrays import Floats, Pixels, Shape
 from dare.geometry import MAX_SIDE_PX, with_normal
-from dare.live.codec import BadMessage, Message, text_of
+from dare.live.codec import NAME_BYTES, BadMessage, Message, text_of
 
 POSE_KINDS = frozenset({"TRANSFORM", "POSITION", "TDATA"})
 
@@ -53,7 +53,9 @@ def poses_of(message: Message) -> list[Pose]:
     if size == 0:  # the protocol's way to say that there is no data
         return []
     if message.kind == "TDATA" and size % _TOOL.size == 0:
-        tools = [(text_of(name), _matrix(numbers)) for name, *numbers in _TOOL.iter_unpack(content)]
+        tools = [
+            (_whole_name(text_of(name), metadata), _matrix(numbers)) for name, *numbers in _TOOL.iter_unpack(content)
+        ]
         return [Pose(name, matrix, message.timestamp_s, metadata.get(f"{name}Status")) for name, matrix in tools]
     if message.kind == "TRANSFORM" and size == _MATRIX.size:
         matrix = _matrix(_MATRIX.unpack(content))
@@ -63,6 +65,14 @@ def poses_of(message: Message) -> list[Pose]:
         raise BadMessage(f"{message.kind} {message.name!r} cannot have {size} bytes of content")
     name = metadata.get("IGTL_DEVICE_NAME", message.name)
     return [Pose(name, matrix, message.timestamp_s, metadata.get("TransformStatus", metadata.get("Status")))]
+
+
+def _whole_name(name: str, metadata: Mapping[str, str]) -> str:
+    """TDATA cuts a long name short, and the key of its status has all of it. Of several, one that is lost counts."""
+    if len(name) < NAME_BYTES or f"{name}Status" in metadata:
+        return name
+    keys = [key for key in metadata if key.startswith(name) and key.endswith("Status")]
+    return min(keys, key=lambda key: is_ok(metadata[key]), default=name).removesuffix("Status")
 
 
 def _matrix(columns: Sequence[float]) -> Floats:

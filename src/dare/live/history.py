@@ -20,6 +20,8 @@ class Samples:
     times_s: list[float] = field(default_factory=list)
     matrices: list[Floats] = field(default_factory=list)
     valid: list[bool] = field(default_factory=list)
+    first_valid: Floats | None = None
+    last_valid: Floats | None = None
     paired: bool = False
     """Whether one comes with each frame, as from PlusServer. It leaves out an invalid one, so a gap means that."""
 
@@ -50,6 +52,11 @@ class History:
         samples.times_s.insert(index, time_s)
         samples.matrices.insert(index, matrix)
         samples.valid.insert(index, valid)
+        if valid:
+            samples.first_valid, samples.last_valid = (
+                matrix if samples.first_valid is None else samples.first_valid,
+                matrix,
+            )
         self._check_pairing(samples)
 
     def _check_pairing(self, samples: Samples) -> None:
@@ -59,6 +66,20 @@ class History:
         """How many frames apart two samples are, if both came with a frame."""
         numbers = [self._frame_at[time_s] for time_s in times_s if time_s in self._frame_at]
         return numbers[1] - numbers[0] if len(numbers) == 2 else None
+
+    def ends(self, link: Link) -> Track:
+        """The first and the last valid sample, or the only one. An invalid entry if there is none."""
+        first, last = self.links[link].first_valid, self.links[link].last_valid
+        if first is None or last is None:
+            return Track.of(np.eye(4), False)
+        return Track.of([first] if first is last else [first, last])
+
+    def travel_mm(self, link: Link) -> float:
+        return float(np.ptp(self.ends(link).matrices, axis=0).max())
+
+    def latest(self, link: Link, count: int) -> Track:
+        samples = self.links[link]
+        return Track.of(samples.matrices[-count:], samples.valid[-count:])
 
     def reaches(self, link: Link, time_s: float) -> bool:
         """Whether all has arrived that bears on this time."""

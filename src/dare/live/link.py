@@ -123,6 +123,8 @@ class Connection:
                 if message is None:
                     return
                 self.version = max(self.version, message.version)
+                if not message.has_crc:
+                    self.complain("leaves the CRC at 0, so its messages are taken unchecked", once=True)
                 if message.kind in wanted:
                     yield message
                 elif message.kind not in _ROUTINE_KINDS and message.kind not in unused:

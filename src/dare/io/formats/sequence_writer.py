@@ -14,8 +14,9 @@ from dare.io.formats.metaimage import write_metaimage
 from dare.io.formats.nrrd_file import write_nrrd_sequence
 from dare.io.formats.sequence_picture import NOMINAL_TIMES, picture_fields
 from dare.output import PathLike, new_file
-from dare.sweep import FrameStream, Sweep
+from dare.sweep import UNUSABLE, FrameStream, Sweep
 from dare.tracking.transforms import OK, Link, Track, name_of
+from dare.tracking.values import fields_of
 
 _NOMINAL_RATE_HZ = 30
 
@@ -41,6 +42,7 @@ def write_sweep(path: PathLike, sweep: Sweep, *, overwrite: bool = False, compre
         {("Image", "Reference"): Track.of(with_normal(sweep.image_to_world), sweep.usable)},
         times_s if rising else None,
         fields=picture_fields(sweep.shape, sweep.mask, sweep.probe),
+        values={name: numbers for name, numbers in sweep.values.items() if name != UNUSABLE},
         overwrite=overwrite,
         compress=compress,
     )
@@ -58,6 +60,7 @@ def write_sequence(
     timestamps_s: Floats | None,
     *,
     fields: Iterable[tuple[str, str]] = (),
+    values: Mapping[str, Floats] | None = None,
     overwrite: bool = False,
     compress: bool = True,
 ) -> None:
@@ -72,22 +75,25 @@ def write_sequence(
     with new_file(path, overwrite=overwrite) as draft:
         if Path(path).suffix.lower() == ".nrrd":
             header = {"ultrasound image orientation": "MF", "ultrasound image type": "BRIGHTNESS"}
-            lines = chain(header.items(), fields, _frame_fields(transforms, timestamps_s, "Status"))
+            lines = chain(header.items(), fields, _frame_fields(transforms, timestamps_s, values or {}, "Status"))
             write_nrrd_sequence(draft, (count, rows, columns), chunks, lines, compress=compress)
         else:
             header = {
                 **{"Kinds": "domain domain list", "ElementSpacing": "1 1 1", "Offset": "0 0 0"},
                 **{"UltrasoundImageOrientation": "MF", "UltrasoundImageType": "BRIGHTNESS"},
             }
-            lines = chain(header.items(), fields, _frame_fields(transforms, timestamps_s, "ImageStatus"))
+            lines = chain(header.items(), fields, _frame_fields(transforms, timestamps_s, values or {}, "ImageStatus"))
             write_metaimage(draft, (count, rows, columns), np.uint8, chunks, lines, compress=compress)
 
 
-def _frame_fields(transforms: Mapping[Link, Track], times_s: Floats, status_key: str) -> Iterator[tuple[str, str]]:
+def _frame_fields(
+    transforms: Mapping[Link, Track], times_s: Floats, values: Mapping[str, Floats], status_key: str
+) -> Iterator[tuple[str, str]]:
     for index, time_s in enumerate(np.asarray(times_s, np.float64).tolist()):
         frame = f"Seq_Frame{index:04d}_"
         for link, track in transforms.items():
             yield f"{frame}{name_of(link)}Transform", " ".join(map(repr, track.matrices[index].ravel().tolist()))
             yield f"{frame}{name_of(link)}TransformStatus", str(track.status[index])
+        yield from ((frame + name, text) for name, text in fields_of(values, index).items())
         yield f"{frame}Timestamp", repr(time_s)
         yield f"{frame}{status_key}", OK

@@ -10,14 +10,16 @@ from scipy.spatial.transform import Rotation
 from dare.arrays import Floats, Mask
 from dare.errors import DareError
 from dare.io.options import ANGLES_DEG, LENGTHS_MM, TIMES_S, ReadOptions, flag
-from dare.io.poses import PROBE_TO_TRACKER, Poses, poses_from_array, square_matrices, tool_transforms
+from dare.io.poses import Poses, poses_from_array, square_matrices, tool_transforms
 from dare.io.tables import pose_columns as roles
 from dare.io.tables.pose_columns import Column, Tool, find_tools, is_column_name, named_columns
+from dare.io.tables.statuses import read_statuses
 from dare.io.tables.table import Table, read_table
+from dare.tracking.names import PROBE_TO_TRACKER
+from dare.tracking.plausibility import SKIP_ADVICE
 from dare.tracking.transforms import OK, Track
+from dare.tracking.values import is_value_field, values_of
 
-SKIP_ADVICE = "Correct it, or pass --skip-bad to leave such frames out."
-_TRACKED = (OK, "1", "1.0", "TRUE", "YES", "VALID", "TRACKED", "TRACKING", "ENABLED")
 _NDI_LOST = -3e28
 """NDI writes -3.697314E28 for the numbers of a tool that it cannot see."""
 
@@ -30,7 +32,8 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
     tools = find_tools(table, options.pose_columns)
     probe = _choose_probe(table, tools, options)
     whole, table = table, table.only(probe.rows)
-    track, unit_mm = _read_track(table, probe, options)
+    doubts: list[str] = []
+    track, unit_mm = _read_track(table, probe, options, doubts)
     transforms = tool_transforms(track, unit_mm)
     if options.reference is not None and options.reference.lower() not in ("tracker", "world"):
         reference = _find_tool(table, tools, options.reference, "reference")
@@ -41,7 +44,9 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
                 f"{path.name} has {len(track)} rows of {probe.label} and {len(other.rows)} of {reference.label}, so "
                 "they do not pair up.\nLog both tools each time or, if the patient did not move, leave out --reference."
             )
-        (transforms["Reference", "Tracker"],) = tool_transforms(*_read_track(other, reference, options)).values()
+        (transforms["Reference", "Tracker"],) = tool_transforms(
+            *_read_track(other, reference, options, doubts)
+        ).values()
         transforms = {(source, PROBE_TO_TRACKER[1]): track for (source, _), track in transforms.items()}
 
     columns = probe.columns
@@ -50,13 +55,21 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
     if numbers is not None and not np.isfinite(numbers).any():
         files, numbers = files or table.texts(columns["frame"].index), None
     stamps, times_s = None, None
-    doubts: tuple[str, ...] = ()
     if counted := options.pose_rate_hz is not None:
         ticks = np.arange(len(track)) if numbers is None else finite_numbers(table, columns["frame"].index)
         times_s = (ticks - ticks.min()) / options.pose_rate_hz
     elif "time" in columns:
-        stamps, unit_s, doubts = read_times(table, columns["time"], options)
+        stamps, unit_s, assumed = read_times(table, columns["time"], options)
+        doubts += assumed
         times_s = stamps * unit_s
+    names = (table.header or []) if options.pose_columns is None else options.pose_columns.split(",")
+    values = values_of({name: table.numbers(at)[:, None] for at, name in enumerate(names) if is_value_field(name)})
+    doubts += [
+        f"In {path.name}, the column for {name} holds no number that it can have, so it is left out. If not, name "
+        "its unit, as in `breathing_phase (%)`."
+        for name, numbers in values.items()
+        if np.isnan(numbers).all()
+    ]
     return Poses(
         name=path.name,
         transforms=transforms,
@@ -67,7 +80,8 @@ def read_pose_table(path: Path, options: ReadOptions) -> Poses:
         files=files,
         frame_numbers=numbers,
         unit_mm=unit_mm,
-        doubts=doubts,
+        values={name: numbers for name, numbers in values.items() if not np.isnan(numbers).all()},
+        doubts=tuple(dict.fromkeys(doubts)),
     )
 
 
@@ -108,17 +122,17 @@ def _find_tool(table: Table, tools: list[Tool], wanted: str, option: str) -> Too
     return found[0]
 
 
-def _read_track(table: Table, tool: Tool, options: ReadOptions) -> tuple[Track, float | None]:
-    """A tool's poses in the table's unit, and that unit if it is stated."""
+def _read_track(table: Table, tool: Tool, options: ReadOptions, doubts: list[str]) -> tuple[Track, float | None]:
+    """A tool's poses in the table's unit, and that unit if it is stated. What was assumed is added to `doubts`."""
     used = tool.pose_roles
     indices = [tool.columns[role].index for role in used]
     values = np.stack([table.numbers(index) for index in indices], axis=1)
     status = np.full(len(values), OK, object)
-    if "status" in tool.columns:
-        status[:] = [
-            OK if word.upper() in _TRACKED else word.upper()[:20] for word in table.texts(tool.columns["status"].index)
-        ]
-    for row in np.flatnonzero((status == OK) & ~(np.isfinite(values) & (values > _NDI_LOST)).all(axis=1)):
+    numeric = np.asarray((np.isfinite(values) & (values > _NDI_LOST)).all(axis=1))
+    if column := tool.columns.get("status") or tool.columns.get("valid"):
+        good = options.good_status or (None if "status" in tool.columns else "1")
+        status[:] = read_statuses(table, column.index, np.where(numeric[:, None], values, np.nan), good, doubts)
+    for row in np.flatnonzero((status == OK) & ~numeric):
         lost = (values[row] <= _NDI_LOST).any() or not any(table.rows[row][index] for index in indices)
         if not (lost or options.skip_bad):
             raise table.fault(int(row), indices[int(np.argmin(np.isfinite(values[row])))], SKIP_ADVICE)

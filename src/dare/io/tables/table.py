@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median_high
 
+import chardet
 import numpy as np
-from charset_normalizer import from_bytes
 
 from dare.arrays import Floats
 from dare.errors import DareError
@@ -18,8 +18,8 @@ from dare.io.limits import MAX_FRAMES, MAX_TEXT_BYTES, read_bytes, readable
 from dare.memory import require_memory
 
 _DELIMITERS = "\t;,| "
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
-"""Numbers give a detector too little to go on: left free, it takes the minus signs of UTF-8 for Baltic text."""
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+"""Those that Windows saves in. Numbers give a detector too little to choose among more."""
 _SAMPLE_ROWS = 200
 _TIDY = str.maketrans({"\ufeff": "", "\u200b": "", "\x1a": "", "\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _NUMBER = re.compile(
@@ -106,10 +106,10 @@ def _value(cell: str, mark: str) -> float:
 def read_text(path: Path, kind: str, limit: int) -> str:
     data = read_bytes(path, kind, limit)
     require_memory(12 * len(data), f"Reading {path.name}", "Split the recording.")
-    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
-    if text is None or "\0" in str(text):
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, empty_input_encoding="ascii")
+    if found["encoding"] is None or "\0" in (text := data.decode(found["encoding"], "replace")):
         raise DareError(f"{path.name} is not a text file, so it is no {kind}.\nSave a spreadsheet as CSV first.")
-    return unicodedata.normalize("NFKC", str(text)).translate(_TIDY)
+    return unicodedata.normalize("NFKC", text).translate(_TIDY)
 
 
 def split_rows(path: Path, text: str) -> list[Row]:

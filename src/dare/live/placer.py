@@ -1,0 +1,161 @@
+"""Where a streamed frame was. The rules are those of `dare.tracking`: this feeds them one frame at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dare.arrays import Floats
+from dare.errors import DareError
+from dare.geometry import pixel_size_mm, pose_fault
+from dare.live.arrival import PLACED_FIELD, Arrival, embedded_link, link_statuses, status_fault
+from dare.live.history import History
+from dare.live.link import log
+from dare.live.tracking import Tracking
+from dare.tracking.given import Images, Measured
+from dare.tracking.names import places_probe
+from dare.tracking.placing import MOVING_MM, Placement, is_held, place
+from dare.tracking.plausibility import refuse_calibration, rigid_links, rigidity_faults
+from dare.tracking.transforms import Chain, Link, Track, capitalised, name_of
+from dare.tracking.units import STILL_MM, in_mm, refuse_metres
+
+_STREAM = "the stream"
+_RECENT_SAMPLES = 64
+
+
+class NoPose(DareError):
+    """A frame has no valid pose. The message says why."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    image_to_world: Floats
+    marker_pose: Floats
+    """What the tracker gave for the probe's marker."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How frames are placed for as long as the stream keeps its form."""
+
+    form: object
+    placement: Placement
+    measured: Measured
+    rigid: list[Link]
+
+
+class Placer:
+    """Places the frames of one recording, all in one world however often it reconnects."""
+
+    def __init__(self, tracking: Tracking) -> None:
+        self._tracking, self._setup = tracking, tracking.setup
+        self._announced: set[str] = set()
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.streamed = History()
+        """The transforms that came in messages of their own."""
+        self.embedded = History()
+        """Those that came inside the images."""
+        self._plan: _Plan | None = None
+        self._refused_form: object = None
+        self._plausible_setting: object = None
+        self._travel_mm = 0.0
+
+    def place(self, frame: Arrival, *, overdue: bool) -> Placed | None:
+        """None if the pose depends on messages that may still come. An `overdue` frame waits for nothing."""
+        if frame.bad_status is not None:
+            raise NoPose(f"The image has the status {frame.bad_status!r}.")
+        own_link = embedded_link(frame, self._tracking)
+        sources = dict.fromkeys([] if PLACED_FIELD in frame.fields else self.streamed.links, self.streamed)
+        sources |= {own_link: self.embedded} if own_link else {}
+        if (plan := self._plan_for(frame, sources, own_link, overdue)) is None:
+            return None
+        tracks = dict(plan.placement.chain.links)
+        measured = [link for link in tracks if link in plan.placement.measured]
+        if not self._tracking.time_offset_s:
+            stated = {link: status for link, status in link_statuses(frame, self._tracking).items() if link in measured}
+            if fault := (frame.fault if own_link in measured else None) or status_fault(stated):
+                raise NoPose(f"Tracking is lost: {fault}.")
+        for link in measured:
+            if (track := self._at_time_of(frame, link, sources[link], overdue)) is None:
+                return None
+            tracks[link] = in_mm(link, track, self._setup.unit_mm)
+        chain = Chain(plan.placement.chain.frames, tracks)
+        pose = self._checked(chain, plan, frame)
+        self._setup = replace(self._setup, reference=chain.frames[-1]) if self._setup.reference is None else self._setup
+        return Placed(pose, tracks[plan.placement.marker].matrices[0])
+
+    def _plan_for(
+        self, frame: Arrival, sources: dict[Link, History], own_link: Link | None, overdue: bool
+    ) -> _Plan | None:
+        spacing = None if own_link or np.array_equal(frame.embedded, np.eye(4)) else frame.embedded
+        # Units and a leftover transform show only once the probe has moved, so the plan is made again until it has.
+        if self._travel_mm <= MOVING_MM:
+            travels = (history.travel_mm(link) for link, history in sources.items() if places_probe(link))
+            self._travel_mm = max(self._travel_mm, *travels, 0)
+        form = (
+            [(link, history.links[link].first_valid is None) for link, history in sources.items()],
+            frame.pixels.shape,
+            None if spacing is None else spacing.tolist(),
+            (self._travel_mm > STILL_MM, self._travel_mm > MOVING_MM),
+        )
+        if self._plan is None or self._plan.form != form:
+            try:
+                self._plan = self._make_plan(form, frame, sources, spacing)
+            except DareError as error:
+                if not overdue and form != self._refused_form:
+                    return None
+                self._refused_form = form
+                raise NoPose(_as_sentences(error)) from error
+        return self._plan
+
+    def _make_plan(self, form: object, frame: Arrival, sources: dict[Link, History], spacing: Floats | None) -> _Plan:
+        unit_mm = self._setup.unit_mm
+        measured = Measured(
+            name=_STREAM,
+            transforms={link: in_mm(link, history.ends(link), unit_mm) for link, history in sources.items()},
+            named=True,
+            with_frames=True,
+            unit_mm=unit_mm or 1.0,
+        )
+        images = Images(name=_STREAM, count=0, shape=frame.pixels.shape, pixel_to_image=spacing)
+        placement = place(images, measured, self._setup)
+        on_chain = placement.measured & placement.chain.links.keys()
+        refuse_metres({link: in_mm(link, sources[link].latest(link, _RECENT_SAMPLES), unit_mm) for link in on_chain})
+        for text in {f"Placing frames by {placement.chain}.", *placement.notes} - self._announced:
+            self._announced.add(text)
+            (log.warning if text in placement.notes else log.info)("%s", text)
+        return _Plan(form, placement, measured, [link for link in rigid_links(placement.chain) if link in on_chain])
+
+    def _at_time_of(self, frame: Arrival, link: Link, history: History, overdue: bool) -> Track | None:
+        offset_s, gap_s = self._tracking.time_offset_s, self._tracking.options.gap_limit_s
+        held = is_held(link, self._setup.fixed)
+        if history is self.embedded and (held or not offset_s):
+            return Track.of(frame.embedded, frame.fault is None)
+        if held:
+            return history.held(link, frame.timestamp_s)
+        if not (overdue or history.reaches(link, frame.timestamp_s + offset_s)):
+            return None
+        return history.interpolated(link, frame.timestamp_s + offset_s, gap_s)
+
+    def _checked(self, chain: Chain, plan: _Plan, frame: Arrival) -> Floats:
+        for link, track in chain.links.items():
+            if not track.valid[0]:
+                gap_s = self._tracking.options.gap_limit_s
+                raise NoPose(f"Tracking is lost: {name_of(link)} was invalid, the identity, or absent for {gap_s:g} s.")
+        pose: Floats = chain.track.matrices[0]
+        faults = [fault for link in plan.rigid for fault in rigidity_faults(link, chain.links[link].matrices).values()]
+        if fault := next(iter(faults), None) or pose_fault(pose):
+            raise NoPose(f"The pose {fault}.")
+        setting = frame.pixels.shape, np.round(np.log(pixel_size_mm(pose)), 2).tolist()
+        if setting != self._plausible_setting:
+            try:
+                refuse_calibration(chain, frame.pixels.shape, plan.measured)
+            except DareError as error:
+                raise NoPose(_as_sentences(error)) from error
+            self._plausible_setting = setting
+        return pose
+
+
+def _as_sentences(error: DareError) -> str:
+    return capitalised(" ".join(str(error).splitlines()))
