@@ -1,6 +1,7 @@
 """The entry point. Command files import heavy modules inside their functions, so that help is instant."""
 
 import io
+import logging
 import signal
 import sys
 from importlib import import_module
@@ -65,6 +66,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         _prepare_process()
+    # What was assumed or dropped in reading a recording is logged there. This handler shows it on standard error.
+    logging.getLogger("dare.io").addHandler(logging.lastResort or logging.StreamHandler())
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         build_app(named or COMMANDS)(arguments, prog_name="dare")

@@ -150,7 +150,7 @@ def open_frames(path: PathLike, options: ReadOptions) -> Footage:
     footage = open_footage(Path(path), options)
     if footage.frames is None:
         raise DareError(
-            f"{footage.path.name} is a tracker-only file: it has {footage.count} poses and no images.\n"
+            f"{footage.path.name} is a tracker-only file: it has {footage.count} poses, and holds no images.\n"
             "Name the video recording, and pass this file with --poses."
         )
     if options.frame_times is not None:

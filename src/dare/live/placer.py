@@ -1,5 +1,6 @@
 """Where a streamed frame was. The rules are those of `dare.tracking`: this feeds them one frame at a time."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,10 +123,17 @@ class Placer:
         placement = place(images, measured, self._setup)
         on_chain = placement.measured & placement.chain.links.keys()
         refuse_metres({link: in_mm(link, sources[link].latest(link, _RECENT_SAMPLES), unit_mm) for link in on_chain})
-        for text in {f"Placing frames by {placement.chain}.", *placement.notes} - self._announced:
-            self._announced.add(text)
-            (log.warning if text in placement.notes else log.info)("%s", text)
+        by_own_pose = [sources.get(link) for link in placement.chain.links] == [self.embedded]
+        way = f"the pose in {frame.name!r}" if by_own_pose else str(placement.chain)
+        self._announce(logging.INFO, f"Placing frames by {way}.")
+        for note in placement.notes:
+            self._announce(logging.WARNING, capitalised(note))
         return _Plan(form, placement, measured, [link for link in rigid_links(placement.chain) if link in on_chain])
+
+    def _announce(self, level: int, text: str) -> None:
+        if text not in self._announced:
+            self._announced.add(text)
+            log.log(level, "%s", text)
 
     def _at_time_of(self, frame: Arrival, link: Link, history: History, overdue: bool) -> Track | None:
         offset_s, gap_s = self._tracking.time_offset_s, self._tracking.options.gap_limit_s

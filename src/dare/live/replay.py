@@ -16,7 +16,7 @@ from dare.live.arrival import PLACED_FIELD
 from dare.live.codec import Message
 from dare.live.contents import POSE_KINDS, STATUS_OK, image_content, transform_content
 from dare.live.link import LOOPBACK, Connection, Listener, Running, spawn
-from dare.live.sensor import force_content
+from dare.live.sensor import NEWTON, sensor_content
 from dare.store.exam import Exam
 from dare.sweep import FORCE_N, PASS_GAP_S, Sweep
 from dare.tracking.values import fields_of
@@ -151,7 +151,7 @@ def _messages(sweep: Sweep, index: int, pixels: Pixels, probe_to_world: Floats) 
         Message("TRANSFORM", "ProbeToReference", transform_content(probe_to_world), metadata={"TransformStatus": "OK"}),
     ]
     if FORCE_N in sweep.values and math.isfinite(force_n := sweep.values[FORCE_N][index]):
-        messages.append(Message("SENSOR", "Force", force_content(force_n)))
+        messages.append(Message("SENSOR", "Force", sensor_content([force_n], NEWTON)))
     return messages
 
 

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,15 +12,15 @@ from dare.sweep import FORCE_N
 from dare.tracking.values import quantity_of, values_at
 
 _HEADER = struct.Struct(">BxQ")  # number of values, unit
-_NEWTON = (0x0B << 4 | 1) << 50
+NO_UNIT, NEWTON = 0, (0x0B << 4 | 1) << 50
 """The protocol's word for a unit: four bits of prefix, then six pairs of a unit and its exponent."""
 _PREFIX_SHIFT = 60
 _PREFIXES = {0x0: 1.0, 0x1: 10.0, 0x2: 100.0, 0x3: 1e3, 0x9: 0.1, 0xA: 0.01, 0xB: 1e-3, 0xC: 1e-6}
 _KEPT_SAMPLES = 8192
 
 
-def force_content(force_n: float) -> bytes:
-    return _HEADER.pack(1, _NEWTON) + struct.pack(">d", force_n)
+def sensor_content(values: Sequence[float], unit: int) -> bytes:
+    return _HEADER.pack(len(values), unit) + struct.pack(f">{len(values)}d", *values)
 
 
 def force_of(message: Message) -> float | None:
@@ -30,9 +31,9 @@ def force_of(message: Message) -> float | None:
     prefix, base = divmod(unit, 1 << _PREFIX_SHIFT)
     named = quantity_of(message.name)
     scale = None
-    if base == _NEWTON:
+    if base == NEWTON:
         scale = _PREFIXES.get(prefix)
-    elif unit == 0 and named and named.value == FORCE_N:
+    elif unit == NO_UNIT and named and named.value == FORCE_N:
         scale = named.scale
     if scale is None or count == 0:
         return None

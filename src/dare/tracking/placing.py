@@ -206,9 +206,8 @@ def _chain_to_world(links: Links, image: str, measured: Measured, setup: Setup) 
 
 def _untracked(measured: Measured, count: int | None = None) -> str:
     frames = "its one frame is" if count == 1 else "its frames are"
-    return (
-        f"{_has(measured)}, but no pose of the probe: {frames} untracked.\nA sweep needs ProbeToTracker in each frame."
-    )
+    has = f"{_has(measured)}, but" if measured.transforms else f"{measured.name} has"
+    return f"{has} no pose of the probe: {frames} untracked.\nA sweep needs ProbeToTracker in each frame."
 
 
 def _missing_link(links: Links, image: str, images: Images, measured: Measured, setup: Setup) -> str:
