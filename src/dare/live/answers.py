@@ -7,14 +7,13 @@ import numpy as np
 
 from dare.live.codec import Message
 from dare.live.contents import image_content, transform_content
+from dare.live.sensor import NEWTON, NO_UNIT, sensor_content
 from dare.skin.easing import Spring
 from dare.skin.mesh import Mesh
 from dare.view import View
 
 PREVIEW_NAME = "Preview"
 
-_SENSOR = struct.Struct(">BxQ")  # the number of values, and their unit
-_NEWTON, _NO_UNIT = 0x0B << 54 | 1 << 50, 0  # the first unit's code, and its exponent
 _POLYDATA = struct.Struct(">I16xII12x")  # points, no vertices or lines, polygons and their bytes, and nothing else
 
 
@@ -39,8 +38,8 @@ def contact_messages(spring: Spring, position: list[float], time_s: float) -> li
     along = x * y * scale, sign + y * y * scale, -y
     return [
         Message("TRANSFORM", "SkinPlane", transform_content(np.array([across, along, (x, y, z), origin]).T), time_s),
-        Message("SENSOR", "SkinSpring", _sensor([spring.stiffness_n_mm, spring.max_force_n], _NO_UNIT), time_s),
-        Message("SENSOR", "SkinForce", _sensor(spring.force_n.tolist(), _NEWTON), time_s),
+        Message("SENSOR", "SkinSpring", sensor_content([spring.stiffness_n_mm, spring.max_force_n], NO_UNIT), time_s),
+        Message("SENSOR", "SkinForce", sensor_content(spring.force_n.tolist(), NEWTON), time_s),
     ]
 
 
@@ -48,7 +47,3 @@ def mesh_message(mesh: Mesh, time_s: float) -> Message:
     polygons = np.insert(mesh.triangles, 0, 3, axis=1).astype(">u4")
     head = _POLYDATA.pack(len(mesh.vertices), len(polygons), polygons.nbytes)
     return Message("POLYDATA", "Skin", head + mesh.vertices.astype(">f4").tobytes() + polygons.tobytes(), time_s)
-
-
-def _sensor(values: list[float], unit: int) -> bytes:
-    return _SENSOR.pack(len(values), unit) + struct.pack(f">{len(values)}d", *values)

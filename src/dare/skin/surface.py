@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dare.arrays import Floats
 from dare.errors import DareError
-from dare.geometry import as_floats, checked_probe_pose
+from dare.geometry import MAX_COORDINATE_MM, as_floats, checked_probe_pose
 from dare.output import PathLike, new_file
 from dare.probe import Plane
 from dare.skin.contact import HEIGHT, Contact, Firmness, ramp, touching
@@ -83,23 +83,27 @@ class Skin:
 
     def nearest(self, points_mm: ArrayLike) -> tuple[Floats, Floats, Floats]:
         """For (N, 3) points: the nearest points of the skin, its outward normals there, and how well it is known."""
-        points = as_floats(points_mm, "points_mm")
-        if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
-            raise DareError(f"points_mm must be finite and have the shape (N, 3), not {points.shape}.")
+        points = _checked_points(points_mm)
         samples = self._field.sample(points)
         return points - samples["value"][:, HEIGHT, None] * samples["normal"], samples["normal"], samples["known"]
+
+    def heights(self, points_mm: ArrayLike) -> tuple[Floats, Floats]:
+        """For (N, 3) points: their height in mm above the skin, and how well it is known there."""
+        samples = self._field.sample(_checked_points(points_mm))
+        return samples["value"][:, HEIGHT], samples["known"]
 
     def mesh(self) -> Mesh:
         """The known part, as some thousands of triangles."""
         return mesh_of(self._field)
 
-    def save(self, path: PathLike, *, lps: bool = False, overwrite: bool = False) -> None:
-        """Write .stl or .ply, in mm in the world. The header calls that RAS, as 3D Slicer takes poses, unless `lps`."""
+    def save(self, path: PathLike, *, lps: bool = False, overwrite: bool = False) -> Mesh:
+        """Write the mesh as .stl or .ply. The header calls the world RAS, as 3D Slicer takes poses, unless `lps`."""
         encode, mesh = mesh_encoder(Path(path)), self.mesh()
         if len(mesh.triangles) == 0:
             raise DareError("No frame of this exam shows skin, so there is no surface to write.")
         with new_file(path, overwrite=overwrite) as draft:
             draft.write_bytes(encode(mesh, "LPS" if lps else "RAS"))
+        return mesh
 
     @property
     def _face(self) -> Face:
@@ -109,3 +113,10 @@ class Skin:
     def _recorded(self) -> tuple[Floats, Floats]:
         middles_mm = self._survey.middles_mm[morton_order(self._survey.middles_mm)]
         return middles_mm, boxes_around(middles_mm)
+
+
+def _checked_points(points_mm: ArrayLike) -> Floats:
+    points = as_floats(points_mm, "points_mm")
+    if points.ndim != 2 or points.shape[1] != 3 or not (np.abs(points) < 2 * MAX_COORDINATE_MM).all():
+        raise DareError(f"points_mm must be finite and have the shape (N, 3), not {points.shape}.")
+    return points
