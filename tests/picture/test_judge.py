@@ -175,6 +175,6 @@ def test_info_counts_them_in_a_recording_and_in_its_exam(cli, tmp_path):
     in_air(frames[25:30])
     np.savez(tmp_path / "a.npz", frames=frames, image_to_world=poses())
     dare.reconstruct(dare.Sweep(frames, poses())).save(tmp_path / "a.dare")
-    for name in ("a.dare",):
+    for name in ("a.npz", "a.dare"):
         said = " ".join(cli("info", tmp_path / name).out.split())
         assert "10 with a frozen picture, 5 with the probe off the skin" in said

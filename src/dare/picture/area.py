@@ -5,12 +5,14 @@ where echoes end at a straight, sharp edge. Where they only fade, it reaches on 
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Mask, Pixels
 from dare.picture.fan import Fan, fan_from_face, fit_fan, with_radii
+from dare.picture.marks import find_marks
 from dare.picture.screen import Screen, survey
 from dare.probe import Probe, picture_bounds
 
@@ -23,6 +25,7 @@ _LEAST_SHARE = 0.1
 _FAINTEST_EDGE = 2.5
 """Grey levels. Echoes that fade out end at a line too, where they round to zero."""
 _CLEARANCE_PX = 3
+_FLUSH_PX = 24
 
 Box = tuple[int, int, int, int]
 """The first and last row, and the first and last column."""
@@ -44,6 +47,13 @@ class Picture:
         return cls(mask=mask, probe=probe, kind=kind, has_text=has_text)
 
 
+class _Found(NamedTuple):
+    area: Mask
+    fan: Fan | None
+    writing: Mask
+    """Text and marks, wherever they lie."""
+
+
 def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
     """The picture area of (N, rows, columns) frames, which is sought only `within` a given area."""
     within = np.ones(frames.shape[1:], bool) if within is None else within
@@ -52,31 +62,34 @@ def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
     if min(bottom - top, right - left) < _MIN_SIDE_PX:
         return Picture.of(within, "rectangle")
     screen = survey(frames[:: -(-len(frames) // SAMPLE_FRAMES), *window])
-    area, fan = _area(screen) if screen.echoes.any() else (_blank_area(screen), None)
-    mask = np.zeros_like(within)
-    mask[window] = area & ~screen.text
+    area, fan, writing = _area(screen) if screen.echoes.any() else _blank_area(screen)
+    outline, mask = np.zeros_like(within), np.zeros_like(within)
+    outline[window], mask[window] = area, area & ~writing
     if not (mask := mask & within).any():
         return Picture.of(within, "rectangle")
     if fan:
         fan = replace(fan, apex_px=(fan.apex_px[0] + left, fan.apex_px[1] + top))
-    return Picture.of(mask, "fan" if fan else "rectangle", fan.probe() if fan else None, bool(screen.text.any()))
+    probe = fan.probe() if fan else Probe.linear(within.shape, outline & within)
+    return Picture.of(mask, "fan" if fan else "rectangle", probe, bool(writing.any()))
 
 
-def _blank_area(screen: Screen) -> Mask:
+def _blank_area(screen: Screen) -> _Found:
     """With the probe in the air, the picture may be anywhere but on a menu."""
     menus: Mask = ndimage.maximum_filter(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
-    return ~menus
+    return _Found(~menus, None, screen.text | find_marks(screen, np.zeros_like(menus)))
 
 
-def _area(screen: Screen) -> tuple[Mask, Fan | None]:
+def _area(screen: Screen) -> _Found:
     shape = screen.echoes.shape
     fan = fit_fan(screen.echoes) or fan_from_face(screen.drawn & ~screen.text, screen.echoes)
-    echoes = screen.echoes | _steady_echoes(screen, fan)
+    ring_down = _steady_echoes(screen, fan)
+    echoes = screen.echoes | ring_down
+    writing = screen.text | find_marks(screen, ring_down)
     top, bottom, left, right = _box(screen, echoes, fan is not None)
     area = np.zeros(shape, bool)
     area[top : bottom + 1, left : right + 1] = True
     if fan is None:
-        return area, None
+        return _Found(area & _within_margins(screen), None, writing)
     fan = with_radii(fan, echoes) or fan
     to_face, to_end = sorted(max(0.0, (row - fan.apex_px[1]) * (-1 if fan.upward else 1)) for row in (top, bottom))
     near = fan.radii_px[0] if fan.arcs[0] else min(fan.radii_px[0], to_face)
@@ -87,7 +100,28 @@ def _area(screen: Screen) -> tuple[Mask, Fan | None]:
         else max(fan.radii_px[1], to_end)
     )
     fan = replace(fan, radii_px=(near, far))
-    return area & fan.mask(shape), fan
+    return _Found(area & fan.mask(shape), fan, writing)
+
+
+def _within_margins(screen: Screen) -> Mask:
+    """For each column, whether it lies inside the blank margins of a picture that is centred in its frame.
+
+    Echoes in water may reach only one side, or reach both too faintly to make an edge. So where all that is ever lit
+    ends along a straight line on one side, the other margin is taken to be as wide, as far as it is never lit either.
+    """
+    lit_rows = np.count_nonzero(screen.strength > screen.noise, axis=0)
+    gaps = [int(np.argmax(side > 0)) for side in (lit_rows, lit_rows[::-1])]
+    margin, inside = min(gaps), np.ones(len(lit_rows), bool)
+    for side, gap in zip((lit_rows, lit_rows[::-1]), gaps, strict=True):
+        if 0 < gap <= margin + 1 and _is_flush(side[gap : gap + 2].max(), side[gap : gap + 6][-1], _FLUSH_PX):
+            left, right = (min(each, gap + 1) for each in gaps)  # An odd width leaves margins that differ by one.
+            inside[:left] = inside[len(inside) - right :] = False
+    return inside
+
+
+def _is_flush(on_line_px: int, behind_px: int, least_px: float) -> bool:
+    """A round blob also meets a line, but widens quickly behind it."""
+    return bool(on_line_px >= max(least_px, 0.65 * behind_px))
 
 
 def _steady_echoes(screen: Screen, fan: Fan | None) -> Mask:
@@ -153,9 +187,8 @@ def _edge(echoes: Mask, strength: Array, gap: int, across_beam: bool) -> int | N
     row = int(rows[np.argmax(profile[rows] - profile[rows - 1])])
     flush = echoes[max(row, gap)] | echoes[max(row, gap) + 1]
     # Layers of tissue lie across the beam too, so an edge in that direction must be long.
-    long_enough = flush.sum() >= (len(flush) / 2 if across_beam else min(24, len(flush) / 2))
-    # A round blob also meets a line, but widens quickly behind it.
-    long_enough &= flush.sum() >= 0.65 * echoes[gap + 10].sum()
+    least_px = len(flush) / 2 if across_beam else min(_FLUSH_PX, len(flush) / 2)
+    long_enough = _is_flush(int(flush.sum()), int(echoes[gap + 10].sum()), least_px)
     outside, border, inside, deeper = (strength[max(0, row + step), flush].sum() for step in (-2, -1, 1, 5))
     on_a_panel = np.ptp(strength[max(0, row - 4) : row, flush], axis=1).max(initial=0) < 1 if flush.any() else False
     if not (

@@ -12,7 +12,7 @@ _MAX_NOISE = 3.0
 _HALO_PX = 17
 """JPEG and video codecs smear an edge over one block on either side."""
 _STROKE_PX = 7
-_EIGHT_WAYS = np.ones((3, 3), bool)
+EIGHT_WAYS = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,11 @@ class Screen:
     text: Mask
     """Boxes around lines of writing."""
     mean: Array
+    spread: Array
+    """Each pixel's standard deviation."""
+    background: float
+    noise: float
+    """What stands out by no more than this is not there."""
     strength: Array
     """How far each pixel lies from the background, on average."""
 
@@ -37,25 +42,25 @@ def survey(frames: Pixels) -> Screen:
     background, noise = _background(mean, spread)
     threshold = 2.5 * noise + 0.01
     strength = np.abs(mean - background) + spread
-    lit = (strength > threshold) & (strength > 0.15 * _grown(strength, _HALO_PX))
-    changing = lit & (spread > threshold) & (spread > 0.02 * strength) & (spread > 0.15 * _grown(spread, _HALO_PX))
+    lit = (strength > threshold) & (strength > 0.15 * grown(strength, _HALO_PX))
+    changing = lit & (spread > threshold) & (spread > 0.02 * strength) & (spread > 0.15 * grown(spread, _HALO_PX))
     text = _text(mean, spread)
     grain = max(1, min(frames.shape[1:]) // 320) * 2 + 1
-    echoes = _large_patches(changing & ~_grown(text, 5), spread, grain)
+    echoes = _large_patches(changing & ~grown(text, 5), spread, grain)
     echoes &= ~_traces(echoes, spread, strength)
-    specks = _grown(_shrunk(changing & (spread > 0.1 * strength) & (spread > threshold + 2), 3), 3)
-    plain = (spread <= threshold + 1) & (_grown(mean, 3) - _shrunk(mean, 3) <= threshold + 2)
+    specks = grown(shrunk(changing & (spread > 0.1 * strength) & (spread > threshold + 2), 3), 3)
+    plain = (spread <= threshold + 1) & (grown(mean, 3) - shrunk(mean, 3) <= threshold + 2)
     # If next to nothing changes, the probe was held still.
     if still := len(frames) < 3 or echoes.mean() < 0.002:
-        textured = lit & (strength > 2 * threshold) & ~_grown(_shrunk(plain & (strength > 16), 9), 11)
+        textured = lit & (strength > 2 * threshold) & ~grown(shrunk(plain & (strength > 16), 9), 11)
         # Only its bulk then tells a picture from writing.
         bulk = max(9, min(frames.shape[1:]) // 8) | 1
-        tissue = _grown(_shrunk(_shrunk(_grown(textured, 3), 3), bulk), bulk)
-        text &= ~_grown(tissue, bulk)
+        tissue = grown(shrunk(shrunk(grown(textured, 3), 3), bulk), bulk)
+        text &= ~grown(tissue, bulk)
         echoes = _large_patches(textured & ~text, tissue, grain + 2, share=0.1)
     drawn = (strength > 12 + 2 * threshold) & ((spread < 0.1 * strength) | still) & ~echoes
-    labels, _ = ndimage.label(drawn, _EIGHT_WAYS)
-    among_echoes = np.isin(labels, labels[_grown(echoes, 7) | _grown(specks & ~_grown(text, (5, 41)), 15)])
+    labels, _ = ndimage.label(drawn, EIGHT_WAYS)
+    among_echoes = np.isin(labels, labels[grown(echoes, 7) | grown(specks & ~grown(text, (5, 41)), 15)])
     return Screen(
         echoes=echoes,
         drawn=drawn,
@@ -63,6 +68,9 @@ def survey(frames: Pixels) -> Screen:
         text=text,
         plain=plain,
         mean=mean,
+        spread=spread,
+        background=background,
+        noise=threshold,
         strength=strength,
     )
 
@@ -82,21 +90,24 @@ def _background(mean: Array, spread: Array) -> tuple[float, float]:
     if not steady.any():
         return 0.0, 0.0
     plain = steady & (np.abs(mean - np.bincount(np.rint(mean[steady]).astype(np.intp)).argmax()) <= 1)
-    return float(np.median(mean[plain])), float(np.percentile(spread[plain], 60))
+    noise = float(np.percentile(spread[plain], 60))
+    # In one or two frames, noise shows only between neighbours. More than a grabber adds is speckle.
+    grain = 1.2 * float(np.percentile(np.abs(np.diff(mean, append=0))[plain], 60))
+    return float(np.median(mean[plain])), max(noise, grain if grain <= _MAX_NOISE else 0)
 
 
-def _grown(image: Array, size: int | tuple[int, int]) -> Array:
+def grown(image: Array, size: int | tuple[int, int]) -> Array:
     return np.asarray(ndimage.maximum_filter(image, size))
 
 
-def _shrunk(image: Array, size: int | tuple[int, int]) -> Array:
+def shrunk(image: Array, size: int | tuple[int, int]) -> Array:
     return np.asarray(ndimage.minimum_filter(image, size))
 
 
 def _large_patches(pixels: Mask, weight: Array, grain: int, share: float = 0.03) -> Mask:
     """Without pinholes and thin strokes, the patches that weigh at least a `share` of the heaviest."""
-    solid = _grown(_shrunk(pixels | _shrunk(_grown(pixels, 3), 3), grain), grain)
-    labels, count = ndimage.label(solid, _EIGHT_WAYS)
+    solid = grown(shrunk(pixels | shrunk(grown(pixels, 3), 3), grain), grain)
+    labels, count = ndimage.label(solid, EIGHT_WAYS)
     weights = np.bincount(labels.ravel(), weight.ravel(), count + 1)
     weights[0] = 0
     large: Mask = ((weights > 0) & (weights >= share * weights.max()))[labels]
@@ -105,7 +116,7 @@ def _large_patches(pixels: Mask, weight: Array, grain: int, share: float = 0.03)
 
 def _traces(echoes: Mask, spread: Array, strength: Array) -> Mask:
     """An ECG below the tissue changes too, but it is a low band in which each pixel is lit only now and then."""
-    labels, count = ndimage.label(echoes, _EIGHT_WAYS)
+    labels, count = ndimage.label(echoes, EIGHT_WAYS)
     weights, totals = (np.bincount(labels[echoes], each[echoes], count + 1) for each in (spread, strength))
     flickers, main = weights > 0.55 * totals, int(weights.argmax())
     if count < 2 or flickers[main]:
@@ -121,9 +132,9 @@ def _text(mean: Array, spread: Array) -> Mask:
     """Writing is a low, wide run of thin upright strokes, light or dark, that stay as they are."""
     grey, across = mean.astype(np.uint8), (1, _STROKE_PX)
     text = np.zeros(mean.shape, bool)
-    for contrast in (grey - _grown(_shrunk(grey, across), across), _shrunk(_grown(grey, across), across) - grey):
+    for contrast in (grey - grown(shrunk(grey, across), across), shrunk(grown(grey, across), across) - grey):
         strokes = (contrast > 60) & (spread < 0.12 * contrast)
-        labels, _ = ndimage.label(_grown(strokes, (1, 2 * _STROKE_PX + 1)))
+        labels, _ = ndimage.label(grown(strokes, (1, 2 * _STROKE_PX + 1)))
         for number, box in enumerate(ndimage.find_objects(labels), 1):
             line = strokes[box] & (labels[box] == number)
             height, width = line.shape
@@ -134,4 +145,4 @@ def _text(mean: Array, spread: Array) -> Mask:
             plain = np.mean(np.abs(ground - np.bincount(ground).argmax()) <= 3) > 0.35
             if plain or np.median(spread[box][~line]) > 3 * np.median(spread[box][line]) + 5:
                 text[box] |= np.median(np.sum(line[:, 1:] & ~line[:, :-1], axis=1)) >= 4
-    return _grown(text, (5, 1))
+    return grown(text, (5, 1))
