@@ -86,3 +86,10 @@ def test_a_margin_is_mirrored_onto_dark_water():
     shown = screen(rectangle(150, 200, 80, 200), menus=False, count=8)
     shown.frames[:, :, 140:200] //= np.geomspace(1, 255, 60).astype(np.uint8)
     assert find_picture(shown.frames).probe.face_px[0] == pytest.approx(199.5, abs=0.5)
+
+
+def test_info_draws_and_saves_the_mask_of_a_recording_that_it_cannot_place(cli, tmp_path):
+    np.save(tmp_path / "a.npy", screen(rectangle(), count=4).frames)
+    outcome = cli("info", tmp_path / "a.npy", "--picture", tmp_path / "p.png", "--save-mask", tmp_path / "m.png")
+    assert outcome.code == 1 and "no poses" in outcome.err and (tmp_path / "p.png").exists()
+    np.testing.assert_array_equal(np.asarray(Image.open(tmp_path / "m.png")) > 0, rectangle())

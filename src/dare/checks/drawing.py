@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from dare.checks.examine import MaskSample
 from dare.checks.figures import picture_corners_mm
 from dare.geometry import to_world
 from dare.sweep import Sweep
@@ -15,16 +16,18 @@ _MOST_MASKS = 6
 _MASKED_COLOUR = (150, 30, 30)
 
 
-def draw(path: Path, sweeps: list[Sweep], names: list[str]) -> None:
+def draw(path: Path, sweeps: list[Sweep], masks: list[MaskSample]) -> None:
     """Masked pixels are painted over, so that the picture shows no burnt-in name either."""
-    columns = 1 + min(len(sweeps), _MOST_MASKS)
+    first = 1 if sweeps else 0
+    columns = first + min(len(masks), _MOST_MASKS)
     figure = Figure(figsize=(5 * min(columns, 4), 4.6 * -(-columns // 4)), layout="constrained")
     grid = figure.add_gridspec(-(-columns // 4), min(columns, 4))
-    _draw_paths(figure.add_subplot(grid[0], projection="3d"), sweeps)
-    for index, (sweep, name) in enumerate(zip(sweeps[:_MOST_MASKS], names, strict=False)):
-        axes = figure.add_subplot(grid[index + 1])
-        axes.set_title(name, color=f"C{index}", parse_math=False)
-        _draw_mask(axes, sweep)
+    if sweeps:
+        _draw_paths(figure.add_subplot(grid[0], projection="3d"), sweeps)
+    for index, sample in enumerate(masks[:_MOST_MASKS]):
+        axes = figure.add_subplot(grid[first + index])
+        axes.set_title(sample.name, color=f"C{index}", parse_math=False)
+        _draw_mask(axes, sample)
     figure.supxlabel("Red is masked. The yellow arrow is on the probe's face.")
     figure.savefig(path, dpi=100, bbox_inches="tight", pad_inches=0.2)
 
@@ -40,10 +43,9 @@ def _draw_paths(axes: Any, sweeps: list[Sweep]) -> None:
     axes.set_box_aspect(axes.get_box_aspect(), zoom=0.85)
 
 
-def _draw_mask(axes: Any, sweep: Sweep) -> None:
-    _, frames = next(sweep.chunks())
-    image = np.dstack([(255 * np.sqrt(frames.max(axis=0) / 255)).astype(np.uint8)] * 3)
-    if sweep.mask is not None:
-        image[~sweep.mask] = _MASKED_COLOUR
+def _draw_mask(axes: Any, sample: MaskSample) -> None:
+    image = np.dstack([(255 * np.sqrt(sample.frames().max(axis=0) / 255)).astype(np.uint8)] * 3)
+    if sample.mask is not None:
+        image[~sample.mask] = _MASKED_COLOUR
     axes.imshow(image)
-    axes.plot(*sweep.probe.face_px, "^" if sweep.probe.upward else "v", color="gold", clip_on=False)
+    axes.plot(*sample.probe.face_px, "^" if sample.probe.upward else "v", color="gold", clip_on=False)

@@ -1,24 +1,28 @@
 """Examining recordings and exams without holding their frames."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dare.arrays import Mask, Pixels, Shape
 from dare.checks import findings
 from dare.checks.figures import beams, measure, picture_corners_mm, spread_deg
 from dare.checks.findings import GRADES, Finding
 from dare.errors import DareError
+from dare.io.given import config_of
+from dare.io.masking import choose_picture
 from dare.io.options import ReadOptions
 from dare.io.readers import open_footage
 from dare.io.recording import READ_AT_ONCE_BYTES, read_recording
 from dare.methods import METHODS, model_of
-from dare.picture.area import SAMPLE_FRAMES, find_picture
+from dare.picture.area import SAMPLE_FRAMES
 from dare.picture.judge import count_unusable
+from dare.probe import Probe
 from dare.store.exam import Exam, is_exam
 from dare.store.frames import FrameStore
 from dare.store.snapshot import Segment, Snapshot
@@ -26,10 +30,22 @@ from dare.sweep import Sweep
 from dare.tracking.transforms import name_of
 
 
+class MaskSample(NamedTuple):
+    """A picture area, and a few frames to draw it on."""
+
+    name: str
+    shape: Shape
+    mask: Mask | None
+    probe: Probe
+    frames: Callable[[], Pixels]
+
+
 @dataclass
 class Diagnosis:
     sweeps: list[Sweep] = field(default_factory=list)
     """Streamed: their frames are still on disk."""
+    masks: list[MaskSample] = field(default_factory=list)
+    """Also of the recordings whose frames could not be placed."""
     passes: list[dict[str, Any]] = field(default_factory=list)
     totals: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -51,7 +67,7 @@ def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
             problem, _, fix = str(error).rpartition("\n")
             diagnosis.findings.append(Finding("error", path.name, problem or fix, fix if problem else ""))
             with suppress(DareError):
-                diagnosis.passes.append(_unplaced(path, options))
+                _add_unplaced(diagnosis, path, options)
     if diagnosis.sweeps:
         _add_totals(diagnosis)
     if len(diagnosis.sweeps) > 1:
@@ -63,6 +79,7 @@ def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
 def _add_pass(diagnosis: Diagnosis, sweep: Sweep, name: str, **facts: Any) -> None:
     figures, unusable = measure(sweep), count_unusable(sweep)
     diagnosis.sweeps.append(sweep)
+    diagnosis.masks.append(MaskSample(name, sweep.shape, sweep.mask, sweep.probe, lambda: next(sweep.chunks())[1]))
     diagnosis.passes.append({"name": name, **facts, **asdict(figures), "unusable_frames": unusable})
     diagnosis.findings += findings.of_unusable(name, unusable, len(sweep))
     diagnosis.findings += findings.of_geometry(name, figures)
@@ -94,15 +111,18 @@ def _add_recording(diagnosis: Diagnosis, path: Path, options: ReadOptions) -> No
     diagnosis.findings += findings.of_reading(name, recording)
 
 
-def _unplaced(path: Path, options: ReadOptions) -> dict[str, Any]:
+def _add_unplaced(diagnosis: Diagnosis, path: Path, options: ReadOptions) -> None:
     footage = open_footage(path, options)
     facts: dict[str, Any] = {"name": path.resolve().name, "format": footage.kind}
     facts["transforms"] = {name_of(link): int(track.valid.sum()) for link, track in footage.transforms.items()}
     if footage.frames is not None:
-        picture = find_picture(footage.frames.sample(SAMPLE_FRAMES).read(), footage.region)
+        frames = footage.frames
+        picture = choose_picture(frames, footage, config_of(options), options.mask_choice)
+        sample = frames.sample(SAMPLE_FRAMES).read
+        diagnosis.masks.append(MaskSample(facts["name"], frames.shape[1:], picture.mask, picture.probe, sample))
         text = " in a screen grab with burnt-in text" if picture.has_text else ""
         facts |= {"frames": footage.count, "shape": footage.frames.shape[1:], "picture": picture.kind + text}
-    return facts
+    diagnosis.passes.append(facts)
 
 
 def _add_totals(diagnosis: Diagnosis) -> None:

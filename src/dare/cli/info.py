@@ -36,14 +36,14 @@ def command(
         diagnosis = examine(inputs, readings_for(inputs, reading))
     if diagnosis.passes or as_json:
         show(diagnosis.as_json(), as_text(diagnosis), as_json)
-    if errors := [finding for finding in diagnosis.findings if finding.grade == "error"]:
-        raise DareError("\n".join(f"{error.problem}\n{error.fix}".strip() for error in errors))
-    if picture:
+    if picture and diagnosis.masks:
         from dare.checks.drawing import draw
 
         with new_file(picture, overwrite=overwrite) as draft:
-            draw(draft, diagnosis.sweeps, [facts["name"] for facts in diagnosis.passes])
-    if save_mask:
-        first = diagnosis.sweeps[0]
+            draw(draft, diagnosis.sweeps, diagnosis.masks)
+    if save_mask and diagnosis.masks:
+        first = diagnosis.masks[0]
         with new_file(save_mask, overwrite=overwrite) as draft:
             write_images([(draft, np.ones(first.shape, bool) if first.mask is None else first.mask)])
+    if errors := [finding for finding in diagnosis.findings if finding.grade == "error"]:
+        raise DareError("\n".join(f"{error.problem}\n{error.fix}".strip() for error in errors))

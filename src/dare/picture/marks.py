@@ -43,7 +43,7 @@ def _sharp_and_steady(screen: Screen) -> Mask:
     # An echo may be thin along the beam, but it fades out sideways.
     step = np.diff(mean, prepend=mean[:, :1], append=mean[:, -1:])
     rises, falls = step[:, :-1], -step[:, 1:]
-    marks = np.zeros_like(shapes)
+    marks: Mask = np.zeros_like(shapes)
     for number, box in enumerate(ndimage.find_objects(labels), 1):
         shape = labels[box] == number
         if shape.sum() >= _SMALLEST_PX and 2 * on_ground[box][shape & rim[box]].sum() > rim[box][shape].sum():
