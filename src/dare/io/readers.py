@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -20,12 +21,14 @@ from dare.io.options import LENGTHS_MM, ReadOptions
 from dare.io.poses import Poses, poses_from_array, tool_transforms
 from dare.io.tables.pose_table import read_pose_table
 
+_BAGS = ".mcap .db3 .bag"
 # Readers that need a large library are imported when they are used.
 _READERS: dict[str, Callable[[Path, ReadOptions], Footage]] = {
     " ".join(sequence.SUFFIXES): lambda path, options: sequence.read_sequence(path, options.orientation),
     ".npy .npz": read_numpy,
     ".h5 .hdf5": lambda path, options: import_module("dare.io.formats.tus_rec").read_tus_rec(path, options),
     ".dcm .dicom": lambda path, options: import_module("dare.io.formats.dicom").read_dicom(path, options),
+    _BAGS: lambda path, options: import_module("dare.io.formats.ros").read_bag(path, options),
     " ".join(TIFF_SUFFIXES): lambda path, _: read_tiff_stack(path),
     ".mp4 .m4v .mov .avi .mpg .mpeg .mkv .webm .wmv .ts .mts": lambda path, _: import_module(
         "dare.io.formats.video"
@@ -78,8 +81,18 @@ def _has_pages(path: Path) -> bool:
     return False
 
 
+def _is_bag(path: Path) -> bool:
+    if path.is_dir():
+        return (path / "metadata.yaml").is_file() and any(
+            map(Path.is_file, [*path.glob("*.mcap*"), *path.glob("*.db3*")])
+        )
+    return path.suffix.lower() in _BAGS.split()
+
+
 def _open_folder(folder: Path, options: ReadOptions) -> Footage:
-    """Its images or, if it has none, the one recording in it."""
+    """The ROS 2 bag that it is, or its images, or else the one recording in it."""
+    if _is_bag(folder):
+        return _READERS[_BAGS](folder, options)
     has_images = any(not _has_pages(folder / name) for name in image_folder.image_names(folder)) or any(
         (folder / name).is_dir() for name in image_folder.SUBFOLDERS
     )
@@ -96,7 +109,7 @@ def _oriented(footage: Footage, options: ReadOptions) -> Footage:
 
 
 def open_poses(source: Path | Floats, options: ReadOptions) -> Poses:
-    """Poses from a table, an array, or a PLUS or Slicer tracker file."""
+    """Poses from a table, an array, a ROS bag, or a PLUS or Slicer tracker file."""
     if not isinstance(source, Path):
         return poses_from_array(source, "the array", options.length_unit)
     suffix = source.suffix.lower()
@@ -119,8 +132,9 @@ def open_poses(source: Path | Floats, options: ReadOptions) -> Poses:
             named=nameless is None,
         )
     if suffix in (".h5", ".hdf5"):
-        poses: Poses = import_module("dare.io.formats.tus_rec").read_tus_rec_poses(source, options)
-        return poses
+        return cast(Poses, import_module("dare.io.formats.tus_rec").read_tus_rec_poses(source, options))
+    if _is_bag(source):
+        return cast(Poses, import_module("dare.io.formats.ros").read_bag_poses(source, options))
     return read_numpy_poses(source, options) if suffix in (".npy", ".npz") else read_pose_table(source, options)
 
 

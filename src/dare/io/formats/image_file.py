@@ -1,6 +1,6 @@
 """One PNG, JPEG, BMP or TIFF file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,12 +48,17 @@ def is_stack(image: Image.Image) -> bool:
     return alike
 
 
-def require_alike(name: str, pixels: Array, model_name: str, model: Array) -> None:
-    if pixels.shape != model.shape or pixels.dtype != model.dtype:
-        raise DareError(
-            f"{name} is {_describe(pixels)}, and {model_name} is {_describe(model)}.\n"
-            "The frames of one sweep must be alike: take the others out."
-        )
+def stacked(frames: Iterable[tuple[str, Array]], model_name: str, model: Array) -> Array:
+    """(name, pixels) pairs as one array. Each must have the size and type of the `model`."""
+    alike = []
+    for name, pixels in frames:
+        if pixels.shape != model.shape or pixels.dtype != model.dtype:
+            raise DareError(
+                f"{name} is {_describe(pixels)}, and {model_name} is {_describe(model)}.\n"
+                "The frames of one sweep must be alike: take the others out."
+            )
+        alike.append(pixels)
+    return np.array(alike, model.dtype)
 
 
 def _describe(pixels: Array) -> str:

@@ -10,7 +10,7 @@ from PIL import Image
 from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats.image_file import frame_pixels, is_stack, open_image, require_alike
+from dare.io.formats.image_file import frame_pixels, is_stack, open_image, stacked
 from dare.io.formats.image_file import read_image as read_image
 from dare.io.frames import grey_frames, pieces
 from dare.io.limits import readable
@@ -45,12 +45,7 @@ def read_image_folder(path: Path) -> Footage:
     model = _read_frame(folder / typical)
 
     def read(part: Array) -> Array:
-        images = np.empty((len(part), *model.shape), model.dtype)
-        for slot, index in enumerate(part):
-            image = _read_frame(folder / names[index])
-            require_alike(names[index], image, typical, model)
-            images[slot] = image
-        return images
+        return stacked(((names[index], _read_frame(folder / names[index])) for index in part), typical, model)
 
     def decode(wanted: Array) -> Iterator[Array]:
         return in_parallel(read, pieces(wanted, 4 * model.nbytes))

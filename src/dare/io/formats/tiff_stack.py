@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
+from PIL import Image
 
 from dare.arrays import Array
 from dare.errors import DareError
 from dare.io.footage import Footage
-from dare.io.formats.image_file import frame_pixels, open_image, require_alike
+from dare.io.formats.image_file import frame_pixels, open_image, stacked
 from dare.io.frames import grey_frames, pieces
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -20,16 +20,14 @@ def read_tiff_stack(path: Path) -> Footage:
     if count < 2:
         raise DareError(f"{path.name} is not a recording but one image. Name the folder that holds all of the frames.")
 
+    def page(image: Image.Image, index: int) -> tuple[str, Array]:
+        image.seek(index)
+        return f"Page {index + 1} of {path.name}", frame_pixels(image)
+
     def decode(wanted: Array) -> Iterator[Array]:
         with open_image(path) as image:
             for part in pieces(wanted, model.nbytes):
-                pages = np.empty((len(part), *model.shape), model.dtype)
-                for slot, index in enumerate(part.tolist()):
-                    image.seek(index)
-                    page = frame_pixels(image)
-                    require_alike(f"Page {index + 1} of {path.name}", page, "its first page", model)
-                    pages[slot] = page
-                yield pages
+                yield stacked((page(image, index) for index in part.tolist()), "its first page", model)
 
     frames = grey_frames(path, (count, model.shape[0], model.shape[1]), model.dtype, decode)
     return Footage(path=path, kind="multi-page TIFF", frames=frames, count=count)
