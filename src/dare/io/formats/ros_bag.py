@@ -1,27 +1,18 @@
 """ROS 2 and ROS 1 bags: their topics and messages. `rosbags` does the decoding, so no ROS need be installed."""
 
-import struct
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import apsw
 import numpy as np
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.rosbag1 import ReaderError as Ros1Error
-from rosbags.rosbag2 import ReaderError as Ros2Error
+from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from dare.arrays import Floats
 from dare.errors import DareError
 from dare.io.limits import MAX_FRAMES, readable
-
-_FAULTS = (
-    *(AnyReaderError, Ros1Error, Ros2Error, apsw.Error, struct.error),
-    *(AssertionError, AttributeError, EOFError, LookupError, OverflowError, RuntimeError, TypeError, ValueError),
-)
 
 
 class Bag:
@@ -89,6 +80,7 @@ class TimedRows:
 
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
+    # On a damaged bag, rosbags passes on whatever SQLite, a decompressor or a wild length raises.
     # Bags from before ROS 2 Iron do not hold their messages' definitions.
-    with readable(path, *_FAULTS), AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+    with readable(path, Exception), AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
         yield Bag(path, reader)
