@@ -23,7 +23,9 @@ _CELL = np.dtype(
         ("normal", float, 3),
     ]
 )
-_STRAIGHTENING = np.diag([0, 0.3, 0.3, 60, 60, 60])
+_ENOUGH_POINTS = 15
+"""A cell never weighs more than this many of its best points, however long the probe stayed in it."""
+_STRAIGHTENING = np.diag([0, 1, 1, 200, 200, 200])
 """Where evidence is thin, the skin is flat and square to the beams. Per unit of the evidence's weight."""
 
 
@@ -56,8 +58,8 @@ class Patches:
         changed = near(means_mm, evidence.points_mm, CHANGE_REACH_MM)
         # The nudge gives a direction to a cell whose beams cancel.
         axes = axes_about(unit(cells["outward_sum"][changed] + 1e-9))
-        # A cell weighs as its best evidence does, however long the probe rested in it.
-        sums = moments(means_mm[changed], axes, means_mm, cells["best_weight"].copy(), np.zeros((len(cells), 0)))
+        weights = 1 / (1 / cells["weight"] + 1 / (_ENOUGH_POINTS * cells["best_weight"]))
+        sums = moments(means_mm[changed], axes, means_mm, weights, np.zeros((len(cells), 0)))
         shape = sums[:, :SHAPE_TERMS, :SHAPE_TERMS] + _STRAIGHTENING * sums[:, :1, :1]
         height_mm, slope_a, slope_b, bend_a, bend_b, _ = np.linalg.solve(shape, sums[:, :SHAPE_TERMS, -1:])[..., 0].T
         # Flat patches that are blended over a curve lie outside it, so each is set back by as much.

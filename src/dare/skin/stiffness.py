@@ -21,18 +21,26 @@ DEFAULT_STIFFNESS_N_MM = 0.5
 LEAST_FORCE_N = 0.15
 """Below this, a sensor cannot tell a touch from its own noise."""
 _STIFFNESS_RANGE_N_MM = (0.05, 20.0)
-_BEARING_MM = 2.0
-"""Points of a face that are within this of its deepest carry its force."""
+_BEARING_MM, _CLEAR_MM = 0.5, 4.0
+"""Points of a face that are within the first of its deepest carry most of its force, and beyond the second none."""
 _BLEND_REACH_MM = 25.0
 """A patch that is further from a face on the skin has no part in its depth."""
 _NOISE_MM = 0.2
-_SHAPE_SPREADS = np.array([3.0, 0.1, 0.1, 0.01, 0.01, 0.01])
-"""How far each shape term of the resting skin may be expected to lie from what the pictures gave."""
-_LOCAL_SPREAD = 0.5
+_ANY_SHAPE = np.array([30.0, 1.0, 1.0, 0.1, 0.1, 0.1])
+_CORRECTION = np.array([3.0, 0.1, 0.1, 0.01, 0.01, 0.01])
+"""How large each shape term may be expected to be: of a skin, and of its difference from what the pictures gave."""
+_LOCAL_SPREAD = 0.25
 """How much compliance may be expected to differ from place to place, as a share."""
 
 _PRESS = np.dtype(
-    [("face_mm", float, (CONTACT_POINTS, 3)), ("force_n", float), ("depth_mm", float), ("bears", bool, CONTACT_POINTS)]
+    [
+        ("face_mm", float, (CONTACT_POINTS, 3)),
+        ("force_n", float),
+        # Against the pictured skin: the face's depth, how much each point bears, and each moved to that depth.
+        ("depth_mm", float),
+        ("bears", float, CONTACT_POINTS),
+        ("sunk_mm", float, (CONTACT_POINTS, 3)),
+    ]
 )
 _FIT = np.dtype(
     [
@@ -68,12 +76,14 @@ class Presses:
         stale = np.unique(near(points_mm, changed_mm, CHANGE_REACH_MM + _BLEND_REACH_MM) // CONTACT_POINTS)
         stale_mm = presses["face_mm"][stale]
         presses["depth_mm"][stale] = [pictured.contact(face_mm, 1.0).depth_mm for face_mm in stale_mm]
-        heights_mm = pictured.sample(stale_mm.reshape(-1, 3))["value"][:, HEIGHT].reshape(-1, CONTACT_POINTS)
-        presses["bears"][stale] = heights_mm + presses["depth_mm"][stale, None] < _BEARING_MM
+        samples = pictured.sample(stale_mm.reshape(-1, 3)).reshape(-1, CONTACT_POINTS)
+        above_deepest_mm = samples["value"][..., HEIGHT] + presses["depth_mm"][stale, None]
+        presses["bears"][stale] = (np.abs(above_deepest_mm) < _CLEAR_MM) / (1 + (above_deepest_mm / _BEARING_MM) ** 4)
+        presses["sunk_mm"][stale] = stale_mm - above_deepest_mm[..., None] * samples["normal"]
 
         fits = np.zeros(len(patches.keys), _FIT)
         fits[np.searchsorted(patches.keys, self.keys)] = self.fits
-        refit = near(centres_mm, np.concatenate([changed_mm, stale_mm.reshape(-1, 3)]), REACH_MM)
+        refit = near(centres_mm, np.concatenate([changed_mm, stale_mm.reshape(-1, 3)]), REACH_MM + _CLEAR_MM)
         fits[refit] = _fitted(presses, centres_mm[refit], normals[refit])
         return Presses(presses, patches.keys, fits)
 
@@ -93,15 +103,19 @@ class Presses:
 
 def _fitted(presses: Array, centres_mm: Floats, normals: Floats) -> Array:
     press, point = np.nonzero(presses["bears"])
-    order = morton_order(presses["face_mm"][press, point])
+    order = morton_order(presses["sunk_mm"][press, point])
     press, point = press[order], point[order]
     values = np.stack([presses["force_n"], presses["depth_mm"]], axis=1)[press]
-    sums = moments(centres_mm, axes_about(normals), presses["face_mm"][press, point], np.ones(len(press)), values)
-    with_shape = sums[:, :SHAPE_TERMS, -2:]
-    shapes = np.linalg.solve(sums[:, :SHAPE_TERMS, :SHAPE_TERMS] + np.diag(_NOISE_MM / _SHAPE_SPREADS) ** 2, with_shape)
+    sums = moments(centres_mm, axes_about(normals), presses["sunk_mm"][press, point], presses["bears"][press, point], values)
+    height, force, depth = range(3)
+    shape, with_shape = sums[:, :SHAPE_TERMS, :SHAPE_TERMS], sums[:, :SHAPE_TERMS, SHAPE_TERMS:]
     fits = np.zeros(len(sums), _FIT)
-    fits["force_force"], fits["force_depth"] = (sums[:, -2:, -2:] - with_shape.mT @ shapes)[:, 0].T
-    fits["force_shape"], fits["depth_shape"] = shapes[:, :3, 0], shapes[:, :3, 1]
+    # The pictured skin partly follows the faces, so compliance is judged by their height, which does not rest on it.
+    any_shape = np.linalg.solve(shape + np.diag(_NOISE_MM / _ANY_SHAPE) ** 2, with_shape)
+    unexplained = sums[:, SHAPE_TERMS:, SHAPE_TERMS:] - with_shape.mT @ any_shape
+    fits["force_force"], fits["force_depth"] = unexplained[:, force, force], -unexplained[:, force, height]
+    correction = np.linalg.solve(shape + np.diag(_NOISE_MM / _CORRECTION) ** 2, with_shape)
+    fits["force_shape"], fits["depth_shape"] = correction[:, :3, force], correction[:, :3, depth]
     return fits
 
 
