@@ -15,7 +15,6 @@ from dare.errors import DareError
 from dare.geometry import MAX_SIDE_PX, checked_vector, image_axes, pixel_size_mm, unit
 from dare.io.formats.volume_files import SWAP_RAS_AND_LPS, volume_writer
 from dare.methods.plus.grid import Grid
-from dare.methods.plus.model import PlusModel
 from dare.methods.plus.tiles import frame_corners_mm
 from dare.output import PathLike, new_file
 from dare.probe import Plane
@@ -75,13 +74,13 @@ def scalar_volume(
     snapshot = volume.snapshot
     if len(snapshot) == 0:
         raise DareError("The exam has no frame to export.")
-    if isinstance(volume.model, PlusModel):
+    if volume.model.HAS_VOXELS:
         if voxel_mm is not None or frame is not None or beam is not None:
             raise DareError(f"Method {volume.method} has its own voxels, and looks the same from every direction.")
-        voxel_to_world, shape = volume.model.grid.voxel_to_world, volume.model.grid.counts[::-1]
-        cuts = _cuts(volume, voxel_to_world, shape)
+        voxels, voxel_to_world = volume.model.voxels()
+        cuts = _cuts(volume, voxel_to_world, voxels.shape)
         levels = np.array([cut.confidence_levels for cut in cuts]) if confidence else None
-        return ScalarVolume(volume.model.levels, voxel_to_world, confidence=levels)
+        return ScalarVolume(voxels, voxel_to_world, confidence=levels)
 
     stack_to_world, seen_along = _viewpoint(snapshot, frame, beam)
     corners_mm = frame_corners_mm(snapshot) @ stack_to_world[:3, :3]

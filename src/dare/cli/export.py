@@ -50,6 +50,7 @@ def command(
     from dare.export import scalar_volume
     from dare.io.formats.volume_files import volume_writer
     from dare.memory import RESERVE_BYTES
+    from dare.methods import model_of
     from dare.skin.mesh import MESH_FORMATS
     from dare.skin.surface import Skin
     from dare.volume import Volume
@@ -77,7 +78,7 @@ def command(
                 as_json,
             )
             return
-        if (method or exam.settings.get("method")) == "plus" and voxel_mm is not None:
+        if voxel_mm is not None and model_of(method or exam.settings.get("method", "adaptive")).HAS_VOXELS:
             options["voxel_mm"], voxel_mm = voxel_mm, None
         volume = Volume(exam, method, device, **options)
         scalar = scalar_volume(volume, voxel_mm=voxel_mm, frame=frame, beam=beam, confidence=len(outputs) > 1)

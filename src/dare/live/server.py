@@ -96,8 +96,7 @@ class PreviewServer(Running):
         self._revision = 0
         source = None if pose_source is None else Address.parse(pose_source)
         volume.warm_up()
-        self._paged_in = 0
-        self._page_in()
+        volume.model.page_in()
         self._meshes = MeshMaker(volume, self._wake)
         try:
             self._listener = Listener(host, port, self._talk)
@@ -113,7 +112,7 @@ class PreviewServer(Running):
 
     def refresh(self) -> None:
         """Send a new image to each client whose preview the volume's latest change alters."""
-        self._page_in()
+        self.volume.model.page_in()
         with self._changed:
             self._revision += 1
             self._changed.notify_all()
@@ -123,14 +122,6 @@ class PreviewServer(Running):
             self._source.close()
         self._listener.close()
         self._meshes.close()
-
-    def _page_in(self) -> None:
-        """While the whole exam fits its memory budget, read new frames before a preview has to wait for them."""
-        snapshot = self.volume.snapshot
-        reads_frames = (self.volume.method, self.volume.device) == ("adaptive", "cpu")
-        if reads_frames and snapshot.store.sizes().sum() <= snapshot.store.batch_bytes:
-            with snapshot.store.holding(snapshot.stored_as[self._paged_in :]):
-                self._paged_in = len(snapshot)
 
     def _wake(self) -> None:
         with self._changed:

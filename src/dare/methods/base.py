@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.probe import Plane
 from dare.store.snapshot import Snapshot
@@ -47,6 +48,8 @@ class Model(ABC, Generic[S]):
 
     DEFAULTS: ClassVar[Settings]
     RUNS_ON_CUDA: ClassVar[bool] = False
+    HAS_VOXELS: ClassVar[bool] = False
+    """Whether it keeps one grey level for each voxel of the size `voxel_mm`, which `voxels` gives."""
 
     @abstractmethod
     def __init__(self, snapshot: Snapshot, settings: S, device: str, earlier: Self | None) -> None:
@@ -69,6 +72,13 @@ class Model(ABC, Generic[S]):
     @abstractmethod
     def reslice(self, plane: Plane, settings: S) -> View:
         """`settings` differ from those of the build only in `PER_RESLICE` options."""
+
+    def page_in(self) -> None:
+        """If the exam fits its memory budget, read now the frames that a reslice would otherwise wait for."""
+
+    def voxels(self) -> tuple[Pixels, Floats]:
+        """With `HAS_VOXELS`: the levels as (z, y, x), 0 in holes, and what takes (x, y, z, 1) indexes to mm."""
+        raise NotImplementedError
 
     def reslice_many(self, planes: Sequence[Plane], settings: S, on_device: bool) -> View:
         """A stack of previews of one shape."""

@@ -21,6 +21,10 @@ def write_sweeps(folder: Path, simulation: Simulation) -> None:
     ):
         write_sweep(folder / f"{name}.igs.mha", sweep, compress=False)  # Speckle hardly shrinks.
         write_pose_table(folder / f"{name}_exact_poses.csv", exact, timestamps_s=sweep.timestamps_s)
+        if (breathing := simulation.breathing) and (times_s := sweep.timestamps_s) is not None:
+            table = np.column_stack([times_s, breathing.phase(times_s), breathing.organs_mm(times_s)])
+            header = "timestamp_s,breathing_phase,organs_x_mm,organs_y_mm,organs_z_mm"
+            np.savetxt(folder / f"{name}_exact_breathing.csv", table, "%.6f", ",", header=header, comments="")
 
 
 def write_wires(folder: Path, recording: RigRecording) -> None:

@@ -56,7 +56,7 @@ class Shift:
     duration_s: float = 0.3
 
     def __post_init__(self) -> None:
-        require_within(0, 1e6, at_s=self.at_s)
+        require_within(-np.inf, np.inf, at_s=self.at_s)
         require_within(0.001, 1e6, duration_s=self.duration_s)
 
     def patient_to_world(self, times_s: Floats) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dare.arrays import Floats
+from dare.simulation.body import Body
 from dare.simulation.limits import require_within
 from dare.simulation.paths import FRAME_RATE_HZ, Hand, Tracker
 from dare.simulation.patient import Breathing, Shift
@@ -14,6 +15,7 @@ from dare.simulation.tissue import Tissue
 from dare.simulation.transducer import LINEAR, Transducer
 from dare.sweep import FORCE_N, Sweep
 
+DEFAULT_FRAMES = 1000
 MAX_FRAMES = 200_000
 _FORCE_NOISE_N = 0.03
 
@@ -30,6 +32,7 @@ class Simulation:
     exact_sweep_poses: Floats
     exact_truth_poses: Floats
     scanner: Scanner
+    breathing: Breathing | None = None
 
 
 def scan(
@@ -70,7 +73,7 @@ def scan(
 def simulate(
     seed: int = 0,
     *,
-    frames: int = 1000,
+    frames: int = DEFAULT_FRAMES,
     truth_frames: int = 60,
     phantom: Subject | None = None,
     transducer: Transducer = LINEAR,
@@ -84,7 +87,7 @@ def simulate(
     """Scan a phantom or a body twice. The seed sets the scatterers, both paths and all noise."""
     require_within(1, MAX_FRAMES, frames=frames, truth_frames=truth_frames)
     scanner = Scanner(seed, phantom=phantom, transducer=transducer, tissue=tissue)
-    hand, tracker = hand or Hand(), tracker or Tracker()
+    hand, tracker = hand or (Hand.on(phantom) if isinstance(phantom, Body) else Hand()), tracker or Tracker()
     first, second = np.random.default_rng(seed).spawn(2)
 
     def record(name: str, path: Floats, rng: np.random.Generator, start_s: float) -> tuple[Sweep, Floats]:
@@ -96,4 +99,4 @@ def simulate(
     sweep, exact_sweep = record("simulated sweep", hand.sweep(frames, first), first, 0)
     later_s = frames / FRAME_RATE_HZ + 5
     truth, exact_truth = record("simulated truth", hand.second_sweep(truth_frames, second), second, later_s)
-    return Simulation(sweep, truth, exact_sweep, exact_truth, scanner)
+    return Simulation(sweep, truth, exact_sweep, exact_truth, scanner, breathing)

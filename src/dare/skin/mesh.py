@@ -10,7 +10,7 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.geometry import unit
-from dare.skin.contact import HEIGHT
+from dare.skin.contact import BLEND_MM, HEIGHT, SPREAD
 from dare.skin.field import SkinField
 from dare.skin.tree import CELL_MM, near
 
@@ -18,9 +18,9 @@ _FINEST_STEP_MM = 2.0
 _TRIANGLES = 8000
 """About as many as a large skin gets."""
 _MOST_GRID_POINTS = 500_000
-_MARGIN_MM = 8.0
-"""How far the mesh may go beyond the patches."""
-_LEAST_KNOWN = 0.99
+_MARGIN_MM = 6.0
+_MOST_SPREAD_MM = 1.6 * BLEND_MM
+"""The mesh ends about 2 mm beyond the patches. Among them, their spread is the root of 2 times the blend."""
 
 
 class Mesh(NamedTuple):
@@ -50,7 +50,7 @@ def mesh_of(field: SkinField) -> Mesh:
     corners, triangles, _, _ = marching_cubes(heights_mm.reshape(counts), 0, allow_degenerate=False)
     vertices = np.ascontiguousarray(origin_mm + step_mm * corners.astype(float))
     samples = field.sample(vertices)
-    on_skin = (samples["known"] > _LEAST_KNOWN) & (np.abs(samples["value"][:, HEIGHT]) < step_mm / 4)
+    on_skin = (samples["value"][:, SPREAD] < _MOST_SPREAD_MM**2) & (np.abs(samples["value"][:, HEIGHT]) < step_mm / 4)
     used, kept = np.unique(triangles[on_skin[triangles].all(axis=1)], return_inverse=True)
     return Mesh(vertices[used], kept.reshape(-1, 3).astype(np.int32))
 

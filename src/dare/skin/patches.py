@@ -23,7 +23,7 @@ _CELL = np.dtype(
         ("normal", float, 3),
     ]
 )
-_ENOUGH_POINTS = 15
+_ENOUGH_POINTS = 8
 """A cell never weighs more than this many of its best points, however long the probe stayed in it."""
 _STRAIGHTENING = np.diag([0, 1, 1, 200, 200, 200])
 """Where evidence is thin, the skin is flat and square to the beams. Per unit of the evidence's weight."""

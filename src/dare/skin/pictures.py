@@ -27,7 +27,7 @@ _DARKEST_TISSUE = 30
 _ECHO, _NO_ECHO = 0.4, 0.22
 """As shares of that level."""
 _DEEPEST_DENT_MM = 5.0
-_SEEN, _BRIDGED, _TOUCHED = 1.0, 0.3, 0.05
+_SEEN, _BRIDGED, _TOUCHED = 1.0, 0.1, 0.02
 """How much each kind of evidence weighs."""
 
 

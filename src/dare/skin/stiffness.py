@@ -106,7 +106,9 @@ def _fitted(presses: Array, centres_mm: Floats, normals: Floats) -> Array:
     order = morton_order(presses["sunk_mm"][press, point])
     press, point = press[order], point[order]
     values = np.stack([presses["force_n"], presses["depth_mm"]], axis=1)[press]
-    sums = moments(centres_mm, axes_about(normals), presses["sunk_mm"][press, point], presses["bears"][press, point], values)
+    sums = moments(
+        centres_mm, axes_about(normals), presses["sunk_mm"][press, point], presses["bears"][press, point], values
+    )
     height, force, depth = range(3)
     shape, with_shape = sums[:, :SHAPE_TERMS, :SHAPE_TERMS], sums[:, :SHAPE_TERMS, SHAPE_TERMS:]
     fits = np.zeros(len(sums), _FIT)

@@ -21,9 +21,9 @@ from dare.skin.survey import SAMPLE_STEP_MM, Survey
 from dare.skin.tree import boxes_around, distances_mm, morton_order
 from dare.store.snapshot import Snapshot
 
-_LIFT_MM = (4.5, 9.0)
+_LIFT_MM = (4.5, 8.0)
 _DEPTH_MM = (10.0, 16.0)
-_FROM_RECORDED_MM = (2 * SAMPLE_STEP_MM, 8.0)
+_FROM_RECORDED_MM = (2 * SAMPLE_STEP_MM, 6.0)
 """Each: where doubt begins, and where it is whole."""
 _LEAST_PLAUSIBILITY = 0.2
 _NO_FACE = Face(np.eye(2, 3), 0.0, 0.0, 0.0, 1.0)

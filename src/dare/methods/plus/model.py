@@ -24,6 +24,7 @@ class PlusModel(Model[PlusSettings]):
     """One grey level for each voxel. PLUS's grid depends on every frame, so each `add` builds it anew."""
 
     DEFAULTS = PlusSettings()
+    HAS_VOXELS = True
 
     def __init__(self, snapshot: Snapshot, settings: PlusSettings, device: str, earlier: Self | None) -> None:
         self.grid, corners_mm = _grid(snapshot, settings)
@@ -57,6 +58,9 @@ class PlusModel(Model[PlusSettings]):
     def levels(self) -> Pixels:
         """The volume, (z, y, x), 0 in holes."""
         return self._voxels.astype(np.uint8)
+
+    def voxels(self) -> tuple[Pixels, Floats]:
+        return self.levels, self.grid.voxel_to_world
 
     def reslice(self, plane: Plane, settings: PlusSettings) -> View:
         return reslice.reslice(self.grid, self._voxels, plane)
