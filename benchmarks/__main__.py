@@ -11,6 +11,7 @@ TOPICS = (
     "reading",
     "simulator",
     "live",
+    "link",
     "console",
     "quality",
     "calibration",

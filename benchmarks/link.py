@@ -93,7 +93,8 @@ class LoopingScanner:
 
     def frame_at(self, image_to_world):
         """(when it was sent, pixels)"""
-        at_s, pixels, _ = next(each for each in reversed(self.sent) if np.abs(each[2] - image_to_world).max() < 2e-3)
+        corner_mm = image_to_world[:3, 3]
+        at_s, pixels, _ = next(each for each in reversed(self.sent) if np.abs(each[2][:3, 3] - corner_mm).max() < 2e-3)
         return at_s, pixels
 
     def close(self):
@@ -127,9 +128,13 @@ class Trial:
             self._samples.append((frame, pixels))
 
     def complete_after_s(self):
-        """From the last frame, until the exam has every one in its place."""
-        wait_for(lambda: len(self.exam.snapshot.as_recorded) == len(self.scanner.sent), 600)
-        return time.monotonic() - self.scanner.sent[-1][0]
+        """From the last frame, until the exam has every one in its place. It is first asked after a second."""
+        ended_s = self.scanner.sent[-1][0]
+        time.sleep(max(0, ended_s + SETTLING_S - time.monotonic()))
+        count = len(Exam.open(self.folder / "site.dare").snapshot.as_recorded)
+        assert count > 0.99 * len(self.scanner.sent)  # The site leaves out a frame whose pose is implausible.
+        wait_for(lambda: self.receiver.error or len(self.exam.snapshot.as_recorded) == count, 150)
+        return time.monotonic() - ended_s
 
     def ssim(self):
         """Of the live image, within the picture area."""
@@ -276,7 +281,9 @@ def resting(names, network):
             run.scanner.play(2.5)
             stopped_s = run.scanner.sent[-1][0]
             run.scanner.play(2.5, resting=True)
-            shown_s = min((each.at_s for each in run.arrivals if each.lossless and each.at_s > stopped_s), default=np.inf)
+            shown_s = min(
+                (each.at_s for each in run.arrivals if each.lossless and each.at_s > stopped_s), default=np.inf
+            )
         yield Row(f"5 Mbit/s, 300 ms, {name}: lossless frame after", shown_s - stopped_s, "s", at_most=1.5)
 
 

@@ -84,7 +84,9 @@ class PacketLink(Running):
         if conditions.cut or self._free_s[direction] > now_s + _BUFFER_S:
             return None
         self._free_s[direction] = max(self._free_s[direction], now_s) + size * 8e-6 / conditions.mbit_s
-        return None if self._chance.random() < conditions.loss else self._free_s[direction] + conditions.round_trip_s / 2
+        return (
+            None if self._chance.random() < conditions.loss else self._free_s[direction] + conditions.round_trip_s / 2
+        )
 
     def close(self):
         pass

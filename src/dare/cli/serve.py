@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from dare.cli.link_options import Inviting, invites
 from dare.cli.live_options import DEFAULT_PORT, Host, Port, Receiving, RecorderStatus, live_session, receives_frames
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.errors import DareError
+
+if TYPE_CHECKING:
+    from dare.link import LinkReceiver
 
 _THREAD_TURN_S = 2e-4
 """How long one thread may keep Python from another. At the usual 5 ms, a contact would wait for a recorded frame."""
@@ -57,6 +60,7 @@ def command(
     from dare.io.calibration_file import read_calibration
     from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
     from dare.skin.contact import Firmness
+    from dare.live.poses import SteeringPose
     from dare.store.exam import Exam
     from dare.volume import Volume
 
@@ -89,11 +93,22 @@ def command(
             exam.drop_pass(pass_id, in_file=False)
         volume = Volume(exam, method, device, **parse_settings(settings))
         volume.firmness = firmness
-        server = stack.enter_context(
-            PreviewServer(
-                volume, port, host=host, steering=steering, pose_source=pose_source, previews_only=previews_only
-            )
+        link: LinkReceiver | None = None
+
+        def steer(pose: SteeringPose) -> None:
+            if link:
+                link.steer(pose.to_world)
+
+        server = PreviewServer(
+            volume,
+            port,
+            host=host,
+            steering=steering,
+            pose_source=pose_source,
+            on_pose=steer,
+            previews_only=previews_only,
         )
+        stack.enter_context(server)
         session = stack.enter_context(live_session())
         status: Callable[[], str] = str
         if scanner:

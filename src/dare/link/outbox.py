@@ -56,11 +56,11 @@ class Outbox:
         return self._losses.count(Loss.MISSING) + self._losses.count(Loss.ROUGH)
 
     def grow(self, size: int) -> None:
-        """Hear that the exam now has `size` frames."""
+        """Hear that the exam has at least `size` frames."""
         if size > MAX_SITE_FRAMES:
             raise DareError(f"The link carries exams of up to {MAX_SITE_FRAMES:,} frames.")
         self._losses += bytes([Loss.MISSING]) * (size - len(self._losses))
-        self._runs[self.name] = range(self._runs[self.name].start, size)
+        self._runs[self.name] = range(self._runs[self.name].start, len(self._losses))
 
     def reconcile(self, asked: list[Run], losses: bytes) -> None:
         """Take the other end's word for what it has. What was on its way when a connection broke is missing again."""

@@ -97,8 +97,7 @@ class LinkSender(Running):
         self._background.close()
 
     def _show(self, frame: ShownFrame) -> None:
-        if frame.stored_at is not None:
-            self._outbox.grow(frame.stored_at + 1)
+        self._outbox.grow(len(self._exam.snapshot.as_recorded) if frame.stored_at is None else frame.stored_at + 1)
         self._newest = frame
         if self._feed:
             self._feed.show(frame)
