@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -241,7 +242,7 @@ def soak(names, network, seconds=300):
 def fresh_after_s(arrivals, start_s, end_s):
     """Until the picture on show is fresh, and stays so."""
     stale_s = start_s
-    for shown, following in zip(arrivals, arrivals[1:], strict=False):
+    for shown, following in pairwise(arrivals):
         age_s = shown.age_s + following.at_s - shown.at_s
         if following.at_s > start_s and shown.at_s < end_s and age_s > GOOD.round_trip_s / 2 + FRESH_S:
             stale_s = following.at_s

@@ -59,8 +59,8 @@ def command(
     """Answer each pose with a preview and its contact over OpenIGTLink, for 3D Slicer or a haptic device."""
     from dare.io.calibration_file import read_calibration
     from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
-    from dare.skin.contact import Firmness
     from dare.live.poses import SteeringPose
+    from dare.skin.contact import Firmness
     from dare.store.exam import Exam
     from dare.volume import Volume
 
