@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import dare
 from dare.io import read_poses
 from dare.io.calibration_file import read_calibration
+from dare.io.tables.table import read_text
 from tests.io import files
 from tests.io.files import CALIBRATION, COUNT, MATRIX_NAMES, PROBE, TIMES_S, TRUTH, assert_placed, refusal
 
@@ -95,6 +96,8 @@ SAVED_AGAIN = {
     "newest first": lambda text: "\n".join([text.split("\n")[0], *text.split("\n")[:0:-1]]),
     "typographic minus": lambda text: text.replace("-", "\u2212"),
     "excel's hint": lambda text: "sep=;\r\n" + text.replace(",", ";").replace("\n", "\r\n"),
+    "rows that end in a semicolon": lambda text: re.sub(r"(?<=\d)\n", ";\n", text),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "old mac": lambda text: text.replace("\n", "\r"),
     "utf-16": lambda text: text.encode("utf-16"),
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -172,6 +175,10 @@ def test_a_bad_cell_is_named_or_skipped_on_request(images, table, cell):
         str(CALIBRATION.tolist()),
         repr(CALIBRATION),
         "T = [" + "; ".join(map(files.words, CALIBRATION)) + "];",
+        "; ".join(map(files.words, CALIBRATION)) + ";",
+        ";\n".join(map(files.words, CALIBRATION)) + ";\n",
+        ";\n".join(files.words(row).replace(" ", ", ") for row in CALIBRATION) + ";",
+        files.words(CALIBRATION) + ";",
     ],
 )
 def test_a_calibration_as_it_is_typed_or_printed(tmp_path, text):
@@ -191,6 +198,15 @@ def test_a_table_with_a_few_bytes_changed_never_crashes(images, table):
         except dare.DareError:
             continue
     assert 0 < read < 150
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path, seed):
+    rng, path = np.random.default_rng(seed), tmp_path / "t.csv"
+    for _ in range(100):
+        text = "".join(rng.choice([*"0123456789,.\n" * 4, "calf", " ", *"\u2212\u2212°éß左"], rng.integers(2, 200)))
+        path.write_text(text, encoding="utf-8", newline="")
+        assert read_text(path, "table", 10_000) == text.replace("\u2212", "-")
 
 
 def test_three_decimals_after_a_comma_are_not_thousands(table):

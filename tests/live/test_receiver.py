@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from dare import DareError
 from dare.live.link import Address
 from dare.live.receiver import FrameReceiver
 from dare.live.tracking import Tracking
+from dare.sweep import FORCE_N
 from tests.live import peers
 from tests.live.peers import (
     IMAGE_TO_PROBE,
@@ -295,3 +298,59 @@ def test_addresses():
     for wrong in ("localhost", "18944", ":18944", "localhost:0", "localhost:70000", "tcp://localhost:1"):
         with pytest.raises(DareError, match="HOST:PORT"):
             Address.parse(wrong)
+
+
+def test_a_sender_that_leaves_the_crc_at_0_is_taken_and_named(receive, caplog):
+    frames, _ = receive(message[:50] + bytes(8) + message[58:] for message in map(posed_frame, range(3)))
+    assert_placed(frames, range(3))
+    assert caplog.text.count("leaves the CRC at 0") == 1
+
+
+def test_a_frame_from_before_the_greeting_is_left_out_if_the_next_lies_elsewhere(receive):
+    stale = image(frame_at(0), rigid(at_mm=(15, 0, 0)) @ probe_at(0) @ IMAGE_TO_PROBE, time_at(0))
+    later = (posed_frame(step, metadata={"ProbeToTrackerTransformStatus": "OK"}) for step in range(1, 4))
+    assert_placed(receive([stale, *later])[0], [1, 2, 3])
+
+
+def test_a_name_that_the_protocol_cut_short_leads_to_the_same_world(receive):
+    messages = [
+        image(frame_at(n), IMAGE_TO_PROBE, time_at(n), "Image_Transducer")
+        + peers.tdata({"TransducerToReference": probe_at(n)}, time_at(n))
+        for n in range(3)
+    ]
+    assert_placed(receive(messages, reference="Reference")[0], range(3))
+
+
+def test_a_frame_after_a_jump_is_handed_over_though_no_other_follows(scanner):
+    frames = []
+    with FrameReceiver(scanner.address, frames.append) as _, scanner.accept() as peer:
+        peer.send(*map(posed_frame, range(8)), image(frame_at(8), probe_at(200) @ IMAGE_TO_PROBE, time_at(8)))
+        eventually(lambda: len(frames) == 9)
+    assert same_plane(frames[-1].image_to_world, probe_at(200) @ IMAGE_TO_PROBE)
+
+
+NEWTON, MILLINEWTON, VOLT = 0x02C4 << 48, 0xB2C4 << 48, 0x0404 << 48
+
+
+def sensor(values, step, unit, name):
+    return raw("SENSOR", struct.pack(f">BxQ{len(values)}d", len(values), unit, *values), name, time_at(step))
+
+
+@pytest.mark.parametrize(
+    ("unit", "name", "values"),
+    [
+        (NEWTON, "ATI", lambda n: [0.6 * n, 0, -0.8 * n, 5, 5, 5]),
+        (MILLINEWTON, "LoadCell", lambda n: [1000 * n]),
+        (0, "Force", lambda n: [n]),
+    ],
+)
+def test_a_force_sensor_is_read_at_each_frames_time(receive, unit, name, values):
+    messages = [
+        sensor([99], step, VOLT, "ECG") + posed_frame(step) + sensor(values(step + 1.5), step + 0.5, unit, name)
+        for step in range(4)
+    ]
+    frames, counts = receive(
+        [sensor(values(0.5), -0.5, unit, name), *messages, raw("SENSOR", b"\3short"), posed_frame(40)]
+    )
+    assert [frame.values.get(FORCE_N) for frame in frames] == [*(pytest.approx(n) for n in (1, 2, 3, 4)), None]
+    assert counts.unreadable == 1

@@ -47,6 +47,17 @@ def test_delay_and_jitter_make_frames_late_but_keep_their_order_and_times(sweep)
     assert np.allclose(np.diff([frame.timestamp_s for frame in frames[:20]]), 0.01, atol=1e-5)
 
 
+def test_the_command_does_not_play_again_to_a_client_that_reconnects(sweep, tmp_path):
+    dare.reconstruct(sweep.select([0, 1, 2]), "plus").save(tmp_path / "a.dare")
+    frames = []
+    with (
+        dare_process("replay", tmp_path / "a.dare", "--port", 0, "--delay-ms", 700) as replay,
+        FrameReceiver(ready_address(replay), frames.append),
+    ):
+        assert replay.wait(PATIENCE_S) == 0
+    assert len(frames) == 3
+
+
 def test_an_idle_replay_sends_status_as_plusserver_does(sweep):
     with Replay(sweep, 0, delay_s=30) as replay, Peer.to(replay.address) as client:
         fields, _ = client.read()

@@ -51,6 +51,6 @@ def tracked_frame_of(message: Message) -> TrackedFrame:
 def _matrix(text: str) -> Floats:
     """One that cannot be read is NaN, so that it costs the frame only if the frame depends on it."""
     try:
-        return np.array(text.split(), np.float64).reshape(4, 4)
+        return np.array(text.replace(";", " ").split(), np.float64).reshape(4, 4)
     except ValueError:
         return np.full((4, 4), np.nan)

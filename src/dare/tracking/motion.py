@@ -25,7 +25,7 @@ T = TypeVar("T")
 _LONGEST_SPIKE = 3
 """In frames. Interpolation spreads one wrong sample of a tracker over two."""
 _SMALLEST_SPIKE_MM = 2.0
-_SPIKE_STEPS = 4.0
+_SPIKE_STEPS = 3.0
 """A spike is this many usual steps from the path."""
 _FIRST_FRAMES = 6
 """So many tell the usual step at the start."""
@@ -34,6 +34,8 @@ _LEAP_MM, _LEAP_MM_PER_S = 20.0, 1000.0
 _SAME_POSE = 1e-6
 _YARDSTICK_MM = 1.0
 _YARDSTICK_SHARE = 0.7
+_TELLING_SHARE = 0.25
+"""A depth whose picture changes less than this, beside the liveliest, is empty."""
 _REMEMBERED_POSES = 64
 _THUMBNAIL_SHRINK = 4
 _FAINTEST_CHANGE = 1.0
@@ -183,16 +185,17 @@ class StuckFinder(Generic[T]):
 
 def thumbnail(pixels: Pixels) -> Array:
     """Small enough for noise to average out."""
-    return np.asarray(Image.fromarray(pixels).reduce(_THUMBNAIL_SHRINK), np.int16)
+    return np.asarray(Image.fromarray(pixels).reduce(_THUMBNAIL_SHRINK), np.float32)
 
 
 def picture_moved(back: Array, stop: Array, now: Array) -> bool:
     """Whether a thumbnail differs from that at the stop about as the one from some way back does.
 
-    It must do so at every depth: under a resting probe, a heart beats and a liver slides, but the wall stays.
+    It must do so at every depth that shows anything. Under a resting probe a liver slides, but the wall stays.
     """
     bands = min(3, len(stop))
     yardstick, change = (
-        np.array([band.mean() for band in np.array_split(np.abs(other - stop), bands)]) for other in (back, now)
+        np.sqrt([np.square(band).mean() for band in np.array_split(other - stop, bands)]) for other in (back, now)
     )
-    return bool(yardstick.max() > _FAINTEST_CHANGE and (change >= _YARDSTICK_SHARE * yardstick).all())
+    telling = yardstick > max(_FAINTEST_CHANGE, _TELLING_SHARE * yardstick.max())
+    return bool(telling.any() and (change >= _YARDSTICK_SHARE * yardstick)[telling].all())

@@ -123,7 +123,10 @@ def split_rows(path: Path, text: str) -> list[Row]:
 
     with readable(path, csv.Error):
         scores = {delimiter: digits_in_numbers(delimiter) for delimiter in _DELIMITERS}
-        return list(_split(lines, next(each for each in scores if scores[each] >= 0.9 * max(scores.values()))))
+        delimiter = next(each for each in scores if scores[each] >= 0.9 * max(scores.values()))
+        if delimiter != ";" and ";" in text:  # MATLAB ends each row of a matrix with one.
+            lines = [re.sub(r"(?<=[\d.]) ?; *", delimiter, line) for line in lines]
+        return list(_split(lines, delimiter))
 
 
 def _split(lines: list[str], delimiter: str) -> Iterator[Row]:
