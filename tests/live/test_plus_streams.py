@@ -1,6 +1,7 @@
 """Bytes that a real PlusServer sent, against the recordings that it was playing."""
 
 import gzip
+import re
 from functools import cache
 
 import numpy as np
@@ -54,23 +55,23 @@ def test_a_stream_gives_the_valid_frames_of_its_recording(data, received, name, 
     assert same_plane(np.array([frame.image_to_world for frame in frames]), sweep.image_to_world[list(kept)])
 
 
-@pytest.mark.parametrize("name", ["stock", "trackedframe"])
-def test_pluss_stock_setup_agrees_with_the_poses_that_its_own_transforms_give(data, received, name):
-    """That recording is not at hand, so the oracle is the product of the stream's transforms, read without us."""
-    frames, lost = received(name, name == "trackedframe" and "stock")
-    by_embedded_pose, _ = received("stock")
+def matrices_in(text, pattern):
+    return np.array([found.split() for found in re.findall(pattern, text)], float).reshape(-1, 4, 4)
+
+
+@pytest.mark.parametrize(("name", "config"), [("stock", False), ("trackedframe", "stock")])
+def test_pluss_stock_setup_gives_the_poses_that_its_own_text_states(data, received, name, config):
+    """That recording is not at hand. But the server sends each frame's fields as text, as a file has them."""
+    folder = data / "plus-streams"
+    text = gzip.decompress((folder / f"{name}.igtl.gz").read_bytes()).decode("latin-1")
+    probe, reference = (
+        matrices_in(text, rf'{tool}ToTrackerTransform(?:" Value=")?(-?\d[-+.e\d ]+)') for tool in ("Probe", "Reference")
+    )
+    image_to_probe = matrices_in((folder / "stock.xml").read_text(), r'From="Image" To="Probe"\s+Matrix="([^"]+)"')
+    frames, lost = received(name, config)
     assert (len(frames), lost) == (8, [])
-    with gzip.open(data / "plus-streams" / "stock.igtl.gz") as stream:
-        messages = list(iter(lambda: read_message(stream), None))
-    probes = [poses_of(message)[0].matrix for message in messages if message.name == "ProbeToReference"]
-    calibration = Tracking(config=data / "plus-streams" / "stock.xml").config.transforms
-    image_to_probe = dare.tracking.transforms.find_chain(calibration, "Image", "Probe").track.matrices[0]
-    truth = {
-        frame.pixels.tobytes(): probe @ image_to_probe for frame, probe in zip(by_embedded_pose, probes, strict=True)
-    }
-    shared = [frame for frame in frames if frame.pixels.tobytes() in truth]
-    assert len(shared) >= 4
-    assert all(same_plane(frame.image_to_world, truth[frame.pixels.tobytes()], atol=2e-3) for frame in shared)
+    truth = np.linalg.inv(reference) @ probe @ image_to_probe
+    assert same_plane(np.array([frame.image_to_world for frame in frames]), truth, atol=2e-3)
 
 
 def test_what_slicers_library_sends_on_connecting_is_read(data):

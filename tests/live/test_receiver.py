@@ -322,10 +322,11 @@ def test_a_name_that_the_protocol_cut_short_leads_to_the_same_world(receive):
 
 
 def test_a_frame_after_a_jump_is_handed_over_though_no_other_follows(scanner):
-    frames = []
-    with FrameReceiver(scanner.address, frames.append) as _, scanner.accept() as peer:
+    frames, held = [], []
+    with FrameReceiver(scanner.address, frames.append, on_held=held.append), scanner.accept() as peer:
         peer.send(*map(posed_frame, range(8)), image(frame_at(8), probe_at(200) @ IMAGE_TO_PROBE, time_at(8)))
         eventually(lambda: len(frames) == 9)
+    assert steps_of(held)[-1] == 8
     assert same_plane(frames[-1].image_to_world, probe_at(200) @ IMAGE_TO_PROBE)
 
 

@@ -100,8 +100,8 @@ CASES = {
     "lost": Case(np.delete(USUAL, [0, 4, 5], 0), lost=(0, 4, 5)),
     "two passes": Case(USUAL, times_s=TIMES_S + 4 * (np.arange(COUNT) > 6)),
     "spike": Case(
-        np.delete(USUAL, 7, 0),
-        {},
+        np.delete(PROBE @ CALIBRATION, 7, 0),
+        {"reference": "Tracker"},
         MARKERS | {"ProbeToTracker": changed(PROBE, 7, lambda p: p @ peers.rigid(at_mm=(30, 0, 0)))},
     ),
     "stuck": Case(
@@ -180,7 +180,7 @@ def test_a_stream_gives_the_exam_or_the_refusal_that_its_file_gives(scanner, tmp
         assert len(live) == 0 and case.expected in recorder.lost
     else:
         from_file = open_exam([path], options).snapshot.as_recorded
-        files.assert_placed(from_file, case.expected)
+        files.assert_placed(from_file, case.expected, atol=2e-3)
         assert_same_exam(live, from_file)
 
 

@@ -8,6 +8,7 @@ from dare.geometry import moved
 from dare.io.frames import Frames
 from dare.io.wrong_poses import wrong_poses
 from dare.simulation import LIVER_LINEAR, Breathing, Hand, Scanner, Tracker, liver, scan
+from dare.sweep import UNUSABLE, Unusable
 from dare.tracking.motion import SPIKE, STUCK
 from tests.io import files, screens
 from tests.io.files import CALIBRATION, COUNT, PROBE, TIMES_S, TRUTH, assert_placed, refusal
@@ -55,6 +56,18 @@ def test_exactly_the_frames_of_a_spike_are_found(leg, frames, offset_mm, turn_de
     poses = leg.image_to_world.copy()
     poses[frames] = moved(poses[frames], leg.probe.face_px, offset_mm, turn_deg)
     assert judged(leg, poses) == {STUCK: [], SPIKE: frames}
+
+
+@pytest.mark.parametrize("batch", [12, 1])
+def test_a_spike_in_a_sweep_made_in_python_is_kept_out_of_previews(batch):
+    poses = TRUTH.copy()
+    poses[7, :3, 3] += 20
+    pieces = [dare.Sweep(files.FRAMES[at : at + batch], poses[at : at + batch]) for at in range(0, COUNT, batch)]
+    volume = dare.reconstruct(pieces[0])
+    for piece in pieces[1:]:
+        volume.add(piece, continues=True)
+    assert_placed(volume.snapshot, np.delete(TRUTH, 7, 0))
+    assert volume.sweeps[0].values[UNUSABLE][7] == Unusable.WRONG_POSE
 
 
 def test_a_probe_that_jumps_and_stays_is_believed(leg):
@@ -135,7 +148,10 @@ def status_table(path, good, bad, stand_in=None, name="status", lost=LOST):
     rows = [[good, *row] for row in files.quaternion_rows(PROBE).tolist()]
     for index in lost:
         rows[index] = [bad, *(rows[index - 1][1:] if stand_in == "last" else STAND_INS.get(stand_in, rows[index][1:]))]
-    return {"poses": files.table(path, [name, *POSE_NAMES], rows), "calibration": CALIBRATION}
+    return {
+        "poses": files.table(path, ["frame", name, *POSE_NAMES], [[n, *row] for n, row in enumerate(rows)]),
+        "calibration": CALIBRATION,
+    }
 
 
 @pytest.mark.parametrize("stand_in", [*STAND_INS, "last"])

@@ -97,17 +97,18 @@ def _add_exam(diagnosis: Diagnosis, path: Path) -> None:
 def _add_recording(diagnosis: Diagnosis, path: Path, options: ReadOptions) -> None:
     recording = read_recording(path, options, at_once_bytes=0, quiet=True)
     name = path.resolve().name
-    _add_pass(
-        diagnosis,
-        recording.sweep,
-        name,
-        format=recording.footage.kind,
-        picture=recording.picture.kind,
-        chain=str(recording.chain),
-        poses_joined_by=recording.joined_by,
-        invalid_frames=sum(recording.left_out.values()),
-        invalid_reasons=recording.left_out,
-    )
+    facts = {
+        "format": recording.footage.kind,
+        "picture": recording.picture.kind,
+        "chain": str(recording.chain),
+        "poses_joined_by": recording.joined_by,
+    }
+    passes = recording.sweep.split()
+    for number, sweep in enumerate(passes):
+        # A frame without a pose is of no pass, so the first counts them all.
+        left_out = {} if number else recording.left_out
+        label = f"{name}, pass {number}" if len(passes) > 1 else name
+        _add_pass(diagnosis, sweep, label, **facts, invalid_frames=sum(left_out.values()), invalid_reasons=left_out)
     diagnosis.findings += findings.of_reading(name, recording)
 
 
@@ -141,7 +142,7 @@ def _add_totals(diagnosis: Diagnosis) -> None:
 
 
 def _compare_passes(diagnosis: Diagnosis, inputs: list[Path]) -> Iterable[Finding]:
-    if len(inputs) == 1:
+    if len(inputs) == 1 and is_exam(inputs[0]):
         return findings.of_agreement(Exam.open(inputs[0]).snapshot)
     if diagnosis.totals["frame_bytes"] > READ_AT_ONCE_BYTES:
         return [findings.TOO_LARGE_TO_COMPARE]

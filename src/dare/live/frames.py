@@ -62,9 +62,13 @@ class FrameAssembler:
     """An image waits in three lines in turn: for the validity of its own pose, for its transforms, and after a jump."""
 
     def __init__(
-        self, tracking: Tracking, on_frame: Callable[[Frame], None], on_lost: Callable[[LostFrame], None]
+        self,
+        tracking: Tracking,
+        on_frame: Callable[[Frame], None],
+        on_lost: Callable[[LostFrame], None],
+        on_held: Callable[[Frame], None],
     ) -> None:
-        self._tracking, self._on_frame, self._on_lost = tracking, on_frame, on_lost
+        self._tracking, self._on_frame, self._on_lost, self._on_held = tracking, on_frame, on_lost, on_held
         self._placer = Placer(tracking)
         self.start_afresh()
 
@@ -152,15 +156,16 @@ class FrameAssembler:
         point = motion.Waypoint(frame, time_s, motion.flat_corners_mm(pose, pixels.shape).tolist())
         (repeated,) = motion.repeats(np.array([self._marker_pose, placed.marker_pose]))
         self._marker_pose = placed.marker_pose
-        if witnesses := self._stuck.witnesses(point, repeated):
-            pictures = [each.pixels for each in (*witnesses, frame)]
-            comparable = all(picture.shape == pixels.shape for picture in pictures)
-            if comparable and motion.picture_moved(*map(motion.thumbnail, pictures)):
+        yardstick = self._stuck.yardstick(point, repeated)
+        if yardstick and yardstick.back.pixels.shape == yardstick.stop.pixels.shape == pixels.shape:
+            back, stop, now = (motion.thumbnail(each.pixels) for each in (yardstick.back, yardstick.stop, frame))
+            if motion.picture_moved(back, stop, now, yardstick.length_mm):
                 self._lose(frame, f"The tracker gives {motion.STUCK}.")
                 return
         self._hand_over(self._spikes.add(point))
         if self._spikes.waiting:
             self._jumped_s = min(self._jumped_s, now_s)
+            self._on_held(frame)
 
     def _values(self, frame: Arrival) -> dict[str, float]:
         fields = {name: {0: text} for name, text in frame.fields.items() if is_value_field(name)}

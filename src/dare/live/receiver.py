@@ -37,7 +37,8 @@ class Counts:
 class FrameReceiver(Running):
     """Calls `on_frame` with each frame that has a valid pose, in order, and reconnects until it is closed.
 
-    `on_lost` gets the other frames, each with the reason.
+    `on_lost` gets the other frames, each with the reason. A frame that may be a tracker's spike waits for the next
+    ones; `on_held` gets it at once, to be shown meanwhile.
 
     One thread reads the network and another calls `on_frame`, so a slow caller does not hold up the sender. That
     thread calls `on_idle` whenever it has caught up, and at least 20 times a second.
@@ -50,6 +51,7 @@ class FrameReceiver(Running):
         tracking: Tracking | None = None,
         *,
         on_lost: Callable[[LostFrame], None] = lambda _: None,
+        on_held: Callable[[Frame], None] = lambda _: None,
         on_idle: Callable[[], None] = lambda: None,
         reconnect: bool = True,
     ) -> None:
@@ -63,7 +65,7 @@ class FrameReceiver(Running):
         """Set after an error, or when the connection ends and `reconnect` is off."""
         self._on_lost, self._on_idle, self._reconnect = on_lost, on_idle, reconnect
         tracking = tracking or Tracking()
-        self._assembler = FrameAssembler(tracking, on_frame, self._lose)
+        self._assembler = FrameAssembler(tracking, on_frame, self._lose, on_held)
         self._complain = Complaints(self.address)
         self._inbox: queue.SimpleQueue[tuple[Message | None, float] | None] = queue.SimpleQueue()
         self._bytes_in = self._bytes_out = 0

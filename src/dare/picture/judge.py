@@ -17,6 +17,7 @@ from dare.geometry import to_world
 from dare.picture.glance import BeamSampler, Glances, differ_widely
 from dare.store.exam import Exam
 from dare.sweep import UNUSABLE, Sweep, Unusable
+from dare.tracking.motion import UNTIMED_PERIOD_S, SpikeFinder, Waypoint
 
 _SAME_PICTURE = 0.08
 """Of the picture's texture. A frame grabber's noise changes less, and 2 mm of any real tissue more."""
@@ -66,6 +67,7 @@ class FrameJudge:
         self._fullest_share = 0.0
         self._dark: dict[int, float] = {}
         """The echo share of each frame that fuller frames may yet show to be off the skin."""
+        self._spikes: SpikeFinder[int] = SpikeFinder()
         self._verdicts: dict[int, Unusable] = {}
         """Those that have not been handed out."""
         self._ids = array("q")
@@ -77,12 +79,14 @@ class FrameJudge:
         if self._sampler is None or not self._sampler.suits(sweep.shape, sweep.mask, sweep.probe):
             self._sampler, self._held = BeamSampler(sweep.shape, sweep.mask, sweep.probe), None
         self._count += len(sweep)
+        times_s = UNTIMED_PERIOD_S * np.arange(first, self._count) if sweep.timestamps_s is None else sweep.timestamps_s
         for start, frames in sweep.chunks():
             glances = self._sampler.glance(frames)
             corners_mm = to_world(sweep.image_to_world[start : start + len(frames)], self._sampler.corners_px)
             for index in np.flatnonzero(usable[start : start + len(frames)]).tolist():
                 self._watch_for_air(first + start + index, glances, index)
                 self._watch_for_freeze(first + start + index, glances, index, corners_mm[index])
+                self._watch_for_spike(first + start + index, float(times_s[start + index]), corners_mm[index])
             progress.report("Checking frames", start + len(frames), len(sweep))
         codes = np.array([self._verdicts.pop(first + index, 0) for index in range(len(sweep))], np.float64)
         return sweep.changed(values={**sweep.values, UNUSABLE: np.where(usable, codes, sweep.values.get(UNUSABLE, 0))})
@@ -100,6 +104,12 @@ class FrameJudge:
                 late[self._ids[frame]], self._ids[frame] = reason, _NO_ID
         if late:
             exam.set_values(np.array(list(late)), {UNUSABLE: list(late.values())})
+
+    def _watch_for_spike(self, frame: int, time_s: float, corners_mm: Floats) -> None:
+        """Readers leave spikes out, but a sweep that was made in Python has not passed through one."""
+        for decided, is_spike in self._spikes.add(Waypoint(frame, time_s, corners_mm.ravel().tolist())):
+            if is_spike:
+                self._verdicts.setdefault(decided, Unusable.WRONG_POSE)
 
     def _watch_for_air(self, frame: int, glances: Glances, index: int) -> None:
         share = float(glances.echo_share[index])

@@ -20,6 +20,9 @@ from dare.geometry import corners_mm
 SPIKE = "a pose that jumps off the path"
 STUCK = "a pose that stuck while the picture moved"
 
+UNTIMED_PERIOD_S = 0.1
+"""Frames without times are taken as this far apart. A slow rate errs towards believing a long step."""
+
 T = TypeVar("T")
 
 _LONGEST_SPIKE = 3
@@ -33,7 +36,8 @@ _LEAP_MM, _LEAP_MM_PER_S = 20.0, 1000.0
 """A step that is both longer and faster was made by no hand that holds a probe on the skin."""
 _SAME_POSE = 1e-6
 _YARDSTICK_MM = 1.0
-_YARDSTICK_SHARE = 0.7
+_YARDSTICK_SHARE, _LEAST_SHARE = 0.7, 0.45
+"""How much of the yardstick's change counts as movement: for the shortest yardstick, and for any."""
 _TELLING_SHARE = 0.25
 """A depth whose picture changes less than this, beside the liveliest, is empty."""
 _REMEMBERED_POSES = 64
@@ -159,6 +163,17 @@ def repeats(matrices: Floats) -> Mask:
     return np.asarray((np.abs(np.diff(matrices, axis=0)) < _SAME_POSE).all(axis=(1, 2)))
 
 
+@dataclass(frozen=True)
+class Yardstick(Generic[T]):
+    """Two frames that show how much this picture changes when the probe moves."""
+
+    back: T
+    """From some way back along the path."""
+    stop: T
+    """The first at the pose that repeats."""
+    length_mm: float
+
+
 class StuckFinder(Generic[T]):
     """Finds frames whose pose has stopped dead in mid-movement. Only their pictures tell whether the probe has too."""
 
@@ -168,8 +183,8 @@ class StuckFinder(Generic[T]):
         self._repeats: deque[int] = deque(maxlen=5)
         """How often each was repeated. A tracker that is slower than the scanner repeats them all."""
 
-    def witnesses(self, point: Waypoint[T], repeated: bool) -> tuple[T, T] | None:
-        """For a suspect: a frame from some way back, and the first at this pose. Show them to `picture_moved`."""
+    def yardstick(self, point: Waypoint[T], repeated: bool) -> Yardstick[T] | None:
+        """What to compare the frame's picture with, if it is a suspect."""
         if not (repeated and self._path):
             self._path.append(point)
             self._repeats.append(0)
@@ -180,7 +195,7 @@ class StuckFinder(Generic[T]):
             return None
         stop = self._path[-1]
         back = next((each for each in reversed(self._path) if each.distance_mm(stop) >= _YARDSTICK_MM), None)
-        return None if back is None else (back.frame, stop.frame)
+        return None if back is None else Yardstick(back.frame, stop.frame, back.distance_mm(stop))
 
 
 def thumbnail(pixels: Pixels) -> Array:
@@ -188,8 +203,8 @@ def thumbnail(pixels: Pixels) -> Array:
     return np.asarray(Image.fromarray(pixels).reduce(_THUMBNAIL_SHRINK), np.float32)
 
 
-def picture_moved(back: Array, stop: Array, now: Array) -> bool:
-    """Whether a thumbnail differs from that at the stop about as the one from some way back does.
+def picture_moved(back: Array, stop: Array, now: Array, length_mm: float) -> bool:
+    """Whether a thumbnail differs from that at the stop about as a millimetre of travel makes it, by a `Yardstick`.
 
     It must do so at every depth that shows anything. Under a resting probe a liver slides, but the wall stays.
     """
@@ -197,5 +212,7 @@ def picture_moved(back: Array, stop: Array, now: Array) -> bool:
     yardstick, change = (
         np.sqrt([np.square(band).mean() for band in np.array_split(other - stop, bands)]) for other in (back, now)
     )
+    # The change grows ever more slowly with distance.
+    share = max(_LEAST_SHARE, _YARDSTICK_SHARE * math.sqrt(_YARDSTICK_MM / length_mm))
     telling = yardstick > max(_FAINTEST_CHANGE, _TELLING_SHARE * yardstick.max())
-    return bool(telling.any() and (change >= _YARDSTICK_SHARE * yardstick)[telling].all())
+    return bool(telling.any() and (change >= share * yardstick)[telling].all())
