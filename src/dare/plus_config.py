@@ -96,10 +96,6 @@ class PlusConfig:
     """The clip rectangle's column, row, width and height."""
     fan: Fan | None
 
-    @property
-    def root(self) -> ElementTree.Element:
-        return self.top.xml
-
     def mask(self, shape: Shape) -> Mask | None:
         """The pixels inside both the clip rectangle and the fan, or None if that is all of them."""
         mask = clip_mask(shape, self.clip_px, self.fan)

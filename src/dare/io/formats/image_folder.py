@@ -11,7 +11,6 @@ from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.io.footage import Footage
 from dare.io.formats.image_file import frame_pixels, is_stack, open_image, stacked
-from dare.io.formats.image_file import read_image as read_image
 from dare.io.frames import grey_frames, pieces
 from dare.io.limits import readable
 from dare.io.tables.pose_writer import write_pose_table
