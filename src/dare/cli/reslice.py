@@ -50,7 +50,7 @@ def command(
 ) -> None:
     """Write previews, their coverage masks and their poses. By default, at the middle frame."""
     from dare.geometry import moved
-    from dare.io.previews import PREVIEW_FILES, write_previews
+    from dare.io.formats.preview_folder import PREVIEW_FILES, write_previews
     from dare.output import new_folder, refuse_input
     from dare.store.exam import is_exam
     from dare.volume import Volume
