@@ -114,3 +114,9 @@ def test_a_frames_spacing_holds_until_another_frame_states_one(tmp_path):
 @pytest.mark.parametrize("spacing", ["0 0 1", "nan 1 1", "0,2 0,2 1"])
 def test_a_spacing_that_is_no_size_is_refused(tmp_path, spacing):
     assert "spacing" in refusal(files.mha(tmp_path / "a.mha", {}, ElementSpacing=spacing))
+
+
+def test_a_matrix_whose_rows_end_in_semicolons(tmp_path):
+    fields = files.frame_fields(ImageToReference=TRUTH)
+    fields["Seq_Frame0003_ImageToReferenceTransform"] = " ".join(f"{files.words(row)};" for row in TRUTH[3])
+    files.assert_placed(dare.read_sweep(files.mha(tmp_path / "a.mha", fields)))

@@ -162,7 +162,7 @@ def whole_numbers(path: Path, fields: dict[str, str], key: str, default: str | N
 def numbers_by_frame(path: Path, name: str, texts: dict[int, str], width: int) -> Floats:
     values = np.empty((len(texts), width))
     for row, (index, text) in zip(values, texts.items(), strict=True):
-        words = text.split()
+        words = text.replace(";", " ").split()
         if len(words) != width:
             raise DareError(f"In {path.name}, {name} of frame {index} has {len(words)} numbers, not {width}.")
         try:
