@@ -22,6 +22,8 @@ class View:
         """uint8, 0 where nothing is known."""
         self._confidence = confidence
         self._masks: list[tuple[Any, Mask]] = []
+        self.trust = 1.0
+        """All confidence is multiplied by this."""
         self.place: Callable[[], Placement] = Placement
         """Says how the probe lies on the skin. It is called only if that or the confidence is asked for."""
 
@@ -53,9 +55,10 @@ class View:
         for part, mask in self._masks:
             confidence[part] *= mask
         images = confidence.reshape(-1, *confidence.shape[-2:])
-        for index, plausibility in enumerate(np.ravel(self._placement.plausibility).tolist()):
-            if plausibility < 1:
-                images[index] *= plausibility
+        factors = np.broadcast_to(self.trust * np.ravel(self._placement.plausibility), len(images))
+        for index, factor in enumerate(factors.tolist()):
+            if factor < 1:
+                images[index] *= factor
         return confidence
 
     @property

@@ -1,20 +1,27 @@
 """A volume: an exam, and a method that turns it into previews."""
 
+import math
 import threading
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dare.arrays import Shape
+from dare.alignment.breathing import FoundBreathing, Tracer
+from dare.alignment.matching import LIVE_FRAMES, Verdict, match
+from dare.alignment.scenery import ThumbnailCache
+from dare.alignment.sliding import SlidingOrgans
+from dare.alignment.thumbnails import spread, thumbnails_of
+from dare.arrays import Floats, Shape
 from dare.errors import DareError
 from dare.geometry import checked_pose, checked_poses, checked_probe_pose
 from dare.kernels.device import choose_device, device_named
 from dare.methods import model_of
-from dare.methods.base import Settings
+from dare.methods.base import Model, Settings
 from dare.output import PathLike
 from dare.picture.judge import FrameJudge
 from dare.probe import Plane, Probe
@@ -23,8 +30,11 @@ from dare.skin.contact import Firmness
 from dare.skin.surface import Skin
 from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
-from dare.sweep import UNUSABLE, Sweep
+from dare.sweep import BREATHING_PHASE, UNUSABLE, Sweep
 from dare.view import View
+
+_BREATHING_EVERY_FRAMES = 20
+"""While a pass grows, breathing is looked for again after this many frames."""
 
 
 class Volume:
@@ -50,6 +60,8 @@ class Volume:
         self._probes = RecordedProbes(self.snapshot)
         self._firmness = Firmness()
         self._skin: Skin | None = None
+        self._tracer, self._thumbnails = Tracer(), ThumbnailCache()
+        self._find_breathing(self.snapshot)
 
     def __repr__(self) -> str:
         return f"Volume({len(self.snapshot)} frames, method={self.method!r}, device={self.device!r})"
@@ -57,7 +69,8 @@ class Volume:
     @property
     def nbytes(self) -> int:
         """Memory held for frames and for the method."""
-        return self.snapshot.store.nbytes + self.model.nbytes
+        organs = self._organs
+        return self.snapshot.store.nbytes + self.model.nbytes + (organs.model.nbytes if organs else 0)
 
     @property
     def sweeps(self) -> list[Sweep]:
@@ -74,6 +87,12 @@ class Volume:
             with self._lock:
                 self._skin = skin = self._skin or Skin(self.snapshot, self._firmness)
         return skin
+
+    @property
+    def breathing(self) -> FoundBreathing | None:
+        """The breathing that the frames show, if any: its `per_minute`, `size_mm` and each frame's `phases`."""
+        organs = self._organs
+        return organs.breathing if organs else None
 
     @property
     def firmness(self) -> Firmness:
@@ -114,7 +133,13 @@ class Volume:
         on_device = on_device and self.device == "cuda"
         home = device_named("cuda" if on_device else "cpu")
         home.require_stack(len(planes), planes[0].shape)
-        view = self.model.reslice_many(planes, self._settings(options), on_device)
+        if self._organs:
+            views = [self._cut(plane, options) for plane in planes]
+            stacks = (np.array([getattr(each, name) for each in views]) for name in ("image", "confidence"))
+            view = View(*map(home.xp.asarray, stacks))
+        else:
+            view = self.model.reslice_many(planes, self._settings(options), on_device)
+        view.trust = self.exam.patient.trust
         view.image_to_world = np.array([plane.image_to_world for plane in planes])
         if any(plane.probe for plane in planes):
             view.place = partial(self.skin.placements, planes)
@@ -128,6 +153,26 @@ class Volume:
         with self.exam.all_or_nothing():
             self._append(sweep, continues)
             self.refresh()
+
+    def follow(self, live: Sweep) -> Floats | None:
+        """Match a second or two of live frames against the exam, without adding them.
+
+        If the patient has clearly moved, return that movement as a 4x4, and take all poses in her new position from
+        now on. If the frames differ from the exam and no movement explains it, confidence falls until some match.
+        """
+        usable = np.flatnonzero(_checked_sweep(live).usable)
+        if len(usable) == 0:
+            return None
+        frames, breathing = thumbnails_of(live.select(usable[spread(len(usable), LIVE_FRAMES)])), self.breathing
+        # In a patient who breathes, only the wall says where she lies.
+        found = match(frames.above(breathing.wall_mm if breathing else math.inf), self.exam.snapshot, self._thumbnails)
+        if found.verdict != Verdict.UNSURE:
+            self.exam.patient.differs = found.verdict == Verdict.DIFFERS
+        if found.verdict != Verdict.MOVED:
+            return None
+        self.exam.move(found.movement)
+        self.refresh()
+        return found.movement
 
     def drop_pass(self, pass_id: int) -> None:
         """Stop using a pass. Passes are numbered from 0 as they are added."""
@@ -143,6 +188,9 @@ class Volume:
                 skin = self._skin and Skin(snapshot, self._firmness, self._skin if grown else None)
                 self.model = self._model_type(snapshot, self.settings, self.device, self.model if grown else None)
                 self._skin = skin
+                is_same_pass = grown and len(snapshot.segments) == len(self.snapshot.segments)
+                if not (is_same_pass and len(snapshot) < self._traced + _BREATHING_EVERY_FRAMES):
+                    self._find_breathing(snapshot)
                 self.snapshot, self._probes = snapshot, RecordedProbes(snapshot)
 
     def warm_up(self) -> None:
@@ -166,13 +214,29 @@ class Volume:
         self.exam.save(path, self.stored_settings(), overwrite=overwrite)
 
     def _view(self, plane: Plane, options: dict[str, Any]) -> View:
-        view = self.model.reslice(plane, self._settings(options))
-        view.image_to_world = plane.image_to_world
+        view = self._cut(plane, options)
+        view.image_to_world, view.trust = plane.image_to_world, self.exam.patient.trust
         if plane.probe is not None:
             view.place = partial(self.skin.placement, plane)
         if plane.mask is not None:
             view.hide_outside(plane.mask)
         return view
+
+    def _cut(self, plane: Plane, options: dict[str, Any]) -> View:
+        settings, organs = self._settings(options), self._organs
+        view = self.model.reslice(plane, settings)
+        if organs is None:
+            return view
+        phase = options.get(BREATHING_PHASE, self.exam.patient.breathing_phase)
+        return organs.under(view, plane, settings, float(phase or 0))
+
+    def _find_breathing(self, snapshot: Snapshot) -> None:
+        breathing, self._traced = self._tracer.breathing(snapshot), len(snapshot)
+
+        def build(at_rest: Snapshot) -> Model[Any]:
+            return self._model_type(at_rest, self.settings, self.device, None)
+
+        self._organs = SlidingOrgans(breathing, build) if breathing else None
 
     def _append(self, sweep: Sweep, continues: bool) -> None:
         """A sweep that has UNUSABLE values was judged when it was read, or by its maker."""
@@ -186,6 +250,9 @@ class Volume:
     def _settings(self, options: dict[str, Any]) -> Settings:
         if not options:
             return self.settings
+        options = dict(options)
+        if not (isinstance(phase := options.pop(BREATHING_PHASE, 0), Real) and 0 <= float(phase) <= 1):
+            raise DareError(f"{BREATHING_PHASE} must be a number from 0 to 1, not {phase!r}.")
         settings = self.settings.changed(options)
         if fixed := sorted(options.keys() - settings.PER_RESLICE):
             raise DareError(f"{fixed[0]} is fixed once the volume is built. Pass it to reconstruct or load.")

@@ -25,6 +25,7 @@ from dare.store.contents import Contents
 from dare.store.derived import Arrays, CacheLabel, DerivedData
 from dare.store.frames import FrameStore, copy_masked
 from dare.store.origins import MAX_NUMBER, Origin, Receipts
+from dare.store.patient import PatientNow
 from dare.store.pixel_file import NO_CHECKSUM, PixelFile, checksum_of
 from dare.store.records import FrameBatch
 from dare.store.rows import FrameRows, rank_of
@@ -49,6 +50,7 @@ class Exam:
     def __init__(self, memory_mb: float | None = None) -> None:
         self.settings: dict[str, Any] = {}
         """The method and its options, as last stored."""
+        self.patient = PatientNow()
         self._contents = Contents(FrameStore(_allowance_bytes(memory_mb)), DerivedData())
         self._lock = threading.RLock()
         self._path: Path | None = None
@@ -190,19 +192,25 @@ class Exam:
                 self._writer.append(records.VALUES, records.describe_values(ids, checked))
             self._contents.set_values(ids, checked)
 
-    def move(self, movement: Floats, first: int | None = None, stop: int | None = None) -> None:
-        """Note that the anatomy has made a rigid movement since some frames were recorded. Their poses stay.
-
-        The frames run from the one stored as `first` to just before that stored as `stop`; by default, all.
-        """
+    def correct(self, ids: Array, movement: Floats) -> None:
+        """Show the frames whose `stored_as` is in `ids` moved by a rigid 4x4, or by one each. Their poses stay."""
         with self._lock:
             self.settle(now=True)
             rows = self._contents.rows
-            places = {frame: place for place, frame in enumerate(rows.stored_as.tolist())}
-            rows = rows[0 if first is None else places[first] : len(rows) if stop is None else places[stop]]
-            if len(rows):
-                moved = movement @ corrections.corrections_in(rows.values, len(rows))
-                self.set_values(rows.stored_as, corrections.as_values(moved))
+            _, here, given = np.intersect1d(rows.stored_as, ids, return_indices=True)
+            earlier = corrections.corrections_in(rows[here].values, len(here))
+            if len(here):
+                moved = np.broadcast_to(movement, (len(ids), 4, 4))[given] @ earlier
+                self.set_values(rows.stored_as[here], corrections.as_values(moved))
+
+    def move(self, movement: Floats, stop: int | None = None) -> None:
+        """Note that the patient has moved since all frames were recorded, or all before the one stored as `stop`."""
+        with self._lock:
+            self.settle(now=True)
+            ids = self._contents.rows.stored_as
+            if stop is not None and stop not in ids:
+                raise DareError("The frame at which the patient moved is no longer in the exam.")
+            self.correct(ids if stop is None else ids[: np.argmax(ids == stop)], movement)
 
     def drop_pass(self, pass_id: int, *, in_file: bool = True) -> None:
         """Leave a pass out from now on. Its pixels leave the disk when the exam is next saved.
@@ -221,6 +229,7 @@ class Exam:
         """Leave out every pass so far. A file that is being recorded keeps them."""
         with self._changing():
             self._drop(self._present_passes())
+            self.patient.differs = False
 
     def store_settings(self, settings: dict[str, Any]) -> None:
         with self._lock, self._explaining(f"Cannot write {self._path}"):
