@@ -11,6 +11,7 @@ TOPICS = (
     "reading",
     "simulator",
     "live",
+    "touch",
     "link",
     "console",
     "quality",

@@ -45,7 +45,8 @@ class Viewer:
     def __init__(self, process):
         self.process = process
         host, port = re.search(r"ready on (.*):(\d+)", process.stdout.readline()).groups()
-        self.connection = Connection(socket.create_connection((host, int(port))), host)
+        self.address = host, int(port)
+        self.connection = Connection(socket.create_connection(self.address), host)
         images = self.connection.messages({"IMAGE"}, unused={"TRANSFORM", "SENSOR", "POLYDATA"})
         self.images = (image for image in images if image.name == "Preview")
 

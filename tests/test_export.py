@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import dare
 from dare.export import scalar_volume
 from dare.io.formats.sequence_writer import write_sweep
+from dare.simulation import LIMB_LINEAR, Hand, Scanner, Tissue, limb, scan
 
 FLIP = np.array([-1, -1, 1])
 
@@ -89,6 +90,8 @@ def test_the_stack_looks_along_the_asked_beam(cli, exam, tmp_path):
         ("v.vtk", [], "no volume format"),
         ("exam.dare", [], "no volume format"),
         ("v.mha", ["--frame", 30], "0 to 29"),
+        ("v.stl", ["--frame", 3], "not the skin"),
+        ("v.mha", ["--confidence", "c.png"], "no volume format"),
         ("v.mha", ["--beam", 0, 0, 0], "direction"),
         ("v.mha", ["--voxel-mm", 0.001], "too fine"),
         ("v.mha", ["--voxel-mm", 0], "voxel_mm"),
@@ -112,3 +115,27 @@ def test_a_recording_is_not_replaced_by_its_own_volume(cli, tmp_path):
     assert "is an input" in cli("convert", scan, "-o", scan, "--overwrite").err
     assert "is an input" in cli("export", scan, "-o", tmp_path / "." / "scan.mha", "--overwrite").err
     assert scan.read_bytes() == before
+
+
+@pytest.mark.parametrize("method", ["adaptive", "plus"])
+def test_confidence_and_coverage_lie_on_the_volume_and_tell_fluid_from_no_data(cli, exam, tmp_path, method):
+    paths = [tmp_path / name for name in ("v.nrrd", "confidence.mha", "coverage.nii.gz")]
+    options = "--method", method, "--confidence", paths[1], "--coverage", paths[2]
+    assert cli("export", exam, "-o", paths[0], *options, *["--beam", 1, 1, 0] * (method != "plus")).code == 0
+    images = [sitk.ReadImage(path) for path in paths]
+    voxels, confidence, coverage = map(sitk.GetArrayFromImage, images)
+    np.testing.assert_allclose([image.GetOrigin() for image in images], [images[0].GetOrigin()] * 3, atol=1e-3)
+    assert np.array_equal(coverage, confidence > 0) and coverage[voxels > 0].all()
+    assert 0.1 < coverage[voxels == 0].mean() < 0.9
+
+
+def test_neither_ring_down_nor_another_passs_skin_stands_above_the_skin():
+    body, rng = limb(), np.random.default_rng(0)
+    scanner = Scanner(phantom=body, transducer=LIMB_LINEAR, tissue=Tissue(pressure=True))
+    hands = [Hand.on(body, length_mm=10, sunk_mm=0.3, wobble_deg=0, tilt_deg=(0, 0, rock)) for rock in (-12, 0, 12)]
+    volume = dare.reconstruct([scan(scanner, hand.stroke(15, rng)) for hand in hands])
+    scalar = scalar_volume(volume, voxel_mm=0.4, beam=(0, 1, 0))
+    shown = np.insert(np.argwhere(scalar.voxels > 50)[:, ::-1], 3, 1, axis=1) @ scalar.voxel_to_world[:3].T
+    depths_mm = body.depth_inside_mm(shown)
+    assert depths_mm.min() > -1.5
+    assert np.histogram(depths_mm, [1, 2])[0] > 0.8 * np.histogram(depths_mm, [5, 6])[0]
