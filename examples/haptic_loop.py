@@ -5,8 +5,8 @@
     dare serve phantom.dare &
     python examples/haptic_loop.py localhost:18944
 
-The loop never waits for the network. It renders the last wall that the server sent, which is a plane and a spring. For a
-real device, replace `SimulatedDevice` with its driver. This file uses nothing of DARE, so that it is easy to port.
+The loop never waits for the network. It renders the last wall that the server sent, which is a plane and a spring. For
+a real device, replace `SimulatedDevice` with its driver. This file uses nothing of DARE, so that it is easy to port.
 """
 
 import socket

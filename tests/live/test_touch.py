@@ -76,7 +76,7 @@ def test_contact_comes_in_the_devices_own_frame_and_units(volume):
     with PreviewServer(volume, 0, steering=steering) as server, Peer.to(server.address) as client:
         client.send(transform(stylus))
         plane, spring, force = contact_of(client)
-    assert plane.matrix[:3, 2:].T == pytest.approx(np.array([(0, 0, 1), (0, 0, -0.007)]), abs=1e-4)
+    assert np.allclose(plane.matrix[:3, 2:].T, [(0, 0, 1), (0, 0, -0.007)], atol=1e-4)
     assert spring[0] == pytest.approx(500, abs=1) and force == pytest.approx([0, 0, 2], abs=0.01)
 
 

@@ -37,10 +37,11 @@ class ContactSender:
     def _run(self) -> None:
         while self._waiting.wait():
             self._waiting.clear()
-            while self._poses:
-                pose = self._poses.popleft()
-                if pose is None or not self._connection.send(*self._messages(pose)):
-                    return
+            # All at once, or each would take its turn with an image.
+            poses = [self._poses.popleft() for _ in range(len(self._poses))]
+            answers = [message for pose in poses if pose for message in self._messages(pose)]
+            if not self._connection.send(*answers) or any(pose is None for pose in poses):
+                return
 
     def _messages(self, pose: SteeringPose) -> list[Message]:
         to_world, snapshot = pose.to_world, self._volume.snapshot
