@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -158,12 +159,37 @@ class Sweep:
         starts = [index + 1 for index, step_s in enumerate(steps_s) if starts_pass(step_s)]
         if not starts:
             return [self]
-        return [self.select(slice(*ends)) for ends in zip([0, *starts], [*starts, len(self)], strict=True)]
+        reading = _SharedReading(self)
+        return [
+            self.select(slice(start, stop)).changed(frames=reading.frames(start, stop))
+            for start, stop in zip([0, *starts], [*starts, len(self)], strict=True)
+        ]
 
     def changed(self, **arguments: Any) -> "Sweep":
         """A sweep like this one, but for the given arguments of `Sweep`. No frame is read or copied."""
         names = ("image_to_world", "timestamps_s", "mask", "probe", "name", "values", "notes")
         return Sweep(**{"frames": self._frames, **{name: getattr(self, name) for name in names}, **arguments})
+
+
+class _SharedReading:
+    """The frames of a sweep's parts. Parts that are read in order share one reading, so each frame is decoded once."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._paused: dict[int, Iterator[tuple[int, Pixels]]] = {}
+        """The reading that the last part left, by the frame at which that ended."""
+
+    def frames(self, start: int, stop: int) -> FrameStream:
+        return FrameStream((stop - start, *self._sweep.shape), lambda: self._chunks(start, stop))
+
+    def _chunks(self, start: int, stop: int) -> Iterator[Pixels]:
+        reading = self._paused.pop(start, None) or self._sweep.chunks()
+        for first, chunk in reading:
+            if len(wanted := chunk[max(0, start - first) : stop - first]):
+                yield wanted
+            if stop <= first + len(chunk) and stop < len(self._sweep):
+                self._paused = {stop: chain([(first, chunk)], reading)}
+                return
 
 
 def is_usable(values: Mapping[str, Floats], count: int) -> Mask:

@@ -112,6 +112,12 @@ CASES = {
     "leftover in each frame": Case(
         USUAL, transforms=MARKERS | {"ImageToReference": [files.SCALE] * COUNT}, embedded="Reference"
     ),
+    "leftover beside a resting probe": Case(
+        np.array([PROBE[0] @ CALIBRATION] * COUNT),
+        transforms={"ProbeToTracker": [PROBE[0]] * COUNT, "ImageToReference": [files.SCALE] * COUNT},
+        config={"Image_to_Probe": CALIBRATION, "Image_to_Reference": files.SCALE},
+        embedded="Reference",
+    ),
     "no calibration": Case("nothing links Image to Probe", config=None),
     "calibration in metres": Case("seem to be metres", {"calibration": np.diag([1e-3] * 3 + [1]) @ CALIBRATION}),
     "inverted calibration": Case(

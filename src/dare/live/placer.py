@@ -14,7 +14,7 @@ from dare.live.link import log
 from dare.live.tracking import Tracking
 from dare.tracking.given import Images, Measured
 from dare.tracking.names import places_probe
-from dare.tracking.placing import MOVING_MM, Placement, is_held, place
+from dare.tracking.placing import MOVING_MM, ChosenChain, is_held, place
 from dare.tracking.plausibility import refuse_calibration, rigid_links, rigidity_faults
 from dare.tracking.transforms import Chain, Link, Track, capitalised, name_of
 from dare.tracking.units import STILL_MM, in_mm, refuse_metres
@@ -39,7 +39,7 @@ class _Plan:
     """How frames are placed for as long as the stream keeps its form."""
 
     form: object
-    placement: Placement
+    placement: ChosenChain
     measured: Measured
     rigid: list[Link]
 

@@ -18,7 +18,7 @@ MOVING_MM = 1.0
 
 
 @dataclass(frozen=True)
-class Placement:
+class ChosenChain:
     chain: Chain
     """From pixels to the world."""
     links: Links
@@ -35,7 +35,7 @@ class Placement:
         return next(filter(places_probe, measured), measured[0])
 
 
-def place(images: Images, measured: Measured, setup: Setup) -> Placement:
+def place(images: Images, measured: Measured, setup: Setup) -> ChosenChain:
     """A calibration in the options wins over a measured transform, and that over the config's.
 
     A missing link is never taken as identity.
@@ -60,7 +60,7 @@ def place(images: Images, measured: Measured, setup: Setup) -> Placement:
         )
         raise DareError(unused + _missing_link(links, image, images, measured, setup))
     chain = scaled(chain, images, measured, setup, notes)
-    return Placement(chain, links, in_use, tuple(notes))
+    return ChosenChain(chain, links, in_use, tuple(notes))
 
 
 def _without(links: Links, unwanted: list[Link]) -> Links:
@@ -78,9 +78,11 @@ def _bypasses(measured: Measured, setup: Setup) -> list[Link]:
 
     travel_mm = {link: _travel_mm(track) for link, track in measured.transforms.items() if places_probe(link)}
     still = [link for link, travel in travel_mm.items() if travel == 0 and "Image" in link[0]]
-    probe_moves = any(travel > MOVING_MM and is_on_probe(link[0]) for link, travel in travel_mm.items() if travel)
-    fixed = [link for link in setup.fixed if link not in measured.transforms] if travel_mm else []
-    return list(filter(ties_probe_to_world, fixed + (still if probe_moves else [])))
+    tracked = [link for link in travel_mm if link not in still]
+    probe_moves = any(is_on_probe(link[0]) and (travel_mm[link] or 0) > MOVING_MM for link in tracked)
+    # PlusServer sends a config's fixed transform inside each image, as if it had been measured.
+    fixed = [link for link in setup.fixed if link not in tracked] if tracked else []
+    return list(filter(ties_probe_to_world, dict.fromkeys(fixed + (still if probe_moves else []))))
 
 
 def _travel_mm(track: Track) -> float | None:

@@ -9,7 +9,7 @@ from dare.errors import DareError
 from dare.geometry import corners_mm, pixel_size_mm, pose_fault
 from dare.tracking.given import Images, Measured
 from dare.tracking.pixel_size import PIXEL
-from dare.tracking.placing import Placement
+from dare.tracking.placing import ChosenChain
 from dare.tracking.transforms import Chain, Link, Track, find_chain, name_of, routes_from
 from dare.tracking.units import MIN_PIXEL_MM, is_rigid, refuse_centimetres, refuse_metres
 
@@ -27,7 +27,7 @@ _CALIBRATION_ADVICE = "Check the matrices' rows, columns and units, or calibrate
 
 
 def checked_track(
-    placement: Placement, images: Images, measured: Measured, asked: Mask, label: Callable[[int], str], skip_bad: bool
+    placement: ChosenChain, images: Images, measured: Measured, asked: Mask, label: Callable[[int], str], skip_bad: bool
 ) -> Track:
     """Each frame's `image_to_world`, valid only for frames that were `asked` for.
 
@@ -64,7 +64,7 @@ def _refuse_for(reasons: list[str]) -> None:
         raise DareError("\n".join([*reasons, _CALIBRATION_ADVICE]))
 
 
-def _refuse_second_way(placement: Placement, shape: Shape) -> None:
+def _refuse_second_way(placement: ChosenChain, shape: Shape) -> None:
     """Transforms that form a loop must agree, or the result would depend on which way round is taken."""
     frames = [frame for frame in placement.chain.frames if frame != PIXEL]
     chain = find_chain(placement.links, frames[0], frames[-1])
