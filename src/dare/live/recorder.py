@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import EllipsisType
 
 from dare.arrays import Floats, Shape
+from dare.errors import DareError
 from dare.live.destination import ExamFile
 from dare.live.growth import Grower
 from dare.live.lag import Lag
@@ -32,6 +33,7 @@ class Recorder(Running):
 
     `on_frame` is called with each frame once it is stored, and `on_growth` once the volume shows it. `on_show` gets
     the live image: masked, in colour, and also while tracking is lost, provided that the picture area is known.
+    It goes on after an error has ended the recording, until `close`.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Recorder(Running):
         self._masker = Masker(tracking.options.mask_choice if mask is ... else mask, tracking.config, self._store)
         self._into = into if isinstance(into, Exam | Volume) else ExamFile(into, append=append, overwrite=overwrite)
         self._closed = False
+        self._storing_error: Exception | None = None
         self._grower = Grower(into, on_growth) if isinstance(into, Volume) else None
         self._receiver = FrameReceiver(
             self.address, self._take, tracking, on_lost=self._lose, on_idle=self._masker.catch_up, reconnect=reconnect
@@ -86,7 +89,7 @@ class Recorder(Running):
     @property
     def error(self) -> Exception | None:
         """What stopped the recording, such as a full disk. `close` raises it."""
-        return self._receiver.error or (self._grower.error if self._grower else None)
+        return self._storing_error or self._receiver.error or (self._grower.error if self._grower else None)
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Wait until the recording ends by itself: at an error, or with the connection if `reconnect` is off."""
@@ -124,6 +127,19 @@ class Recorder(Running):
             self._show(frame, self._picture[1], None, None)
 
     def _store(self, frame: Frame, picture: Picture) -> None:
+        self._picture, stored_at = (frame.pixels.shape, picture), None
+        try:
+            stored_at = None if self._storing_error else self._append(frame, picture)
+        except DareError as error:
+            if not self._on_show:
+                raise
+            log.error("The recording has stopped, though the live image goes on: %s", error)
+            self._storing_error = error
+            self._receiver.ended.set()
+        self._show(frame, picture, frame.image_to_world, stored_at)
+
+    def _append(self, frame: Frame, picture: Picture) -> int:
+        """Returns the frame's index in the exam."""
         poses, times = frame.image_to_world[None], [frame.timestamp_s]
         values = {name: [value] for name, value in frame.values.items()}
         sweep = Sweep(
@@ -136,11 +152,10 @@ class Recorder(Running):
             self.passes += 1
             log.info("Recording pass %d.", recorded.segment(-1).pass_id)
         self.recorded += 1
-        self._picture = sweep.shape, picture
         if self._grower:
             self._grower.wake()
         self._on_frame(frame)
-        self._show(frame, picture, frame.image_to_world, len(recorded) - 1)
+        return len(recorded) - 1
 
     def _show(self, frame: Frame | LostFrame, picture: Picture, pose: Floats | None, stored_at: int | None) -> None:
         if self._on_show:
