@@ -1,15 +1,21 @@
 """A small exam whose right image is known at any pose, a server for it, and ways to read the page."""
 
 import json
+import re
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
 from websockets.sync.client import connect
 
 import dare
 from dare.console.hub import Hub
 from dare.console.server import Console
+from dare.console.sources import Site, SourceStatus
+from dare.live.shown import ShownFrame
 from dare.store.exam import Exam
 
 SHAPE = (60, 80)
@@ -55,6 +61,7 @@ def small_exam(**options):
 @contextmanager
 def serving(exam, title="exam.dare", *, port=0, token=None, **options):
     with Console(port, token) as console, Hub(exam, title, device="cpu", **options) as hub:
+        console.hub = hub
         thread = threading.Thread(target=console.serve, args=[hub])
         thread.start()
         try:
@@ -62,6 +69,50 @@ def serving(exam, title="exam.dare", *, port=0, token=None, **options):
         finally:
             console.stop()
             thread.join()
+
+
+class StubSite(Site):
+    """Shows the frames that a test gives it, and notes the poses that it is sent."""
+
+    def __init__(self, **status):
+        self._status, self.poses = SourceStatus(name="site", connected=True, steerable=True, **status), []
+        self._show = self._on_frame(lambda: None)
+
+    @contextmanager
+    def running(self, changed):
+        self._show = self._on_frame(changed)
+        yield
+
+    def status(self):
+        return self._status
+
+    def steer(self, probe_to_world):
+        self.poses.append(probe_to_world)
+
+    def show(self, pixels, image_to_world, mask=None, probe=None):
+        probe = probe or dare.Probe(face_px=FACE_PX)
+        self._show(
+            ShownFrame(pixels=pixels, mask=mask, probe=probe, image_to_world=image_to_world, as_of_s=time.monotonic())
+        )
+
+
+def out_of_place(page, may_scroll=None):
+    """The text of each part of the page that its contents overflow."""
+    parts = {
+        "html",
+        "header",
+        "aside",
+        ".heading",
+        ".heading h2.warning",
+        ".footing",
+        ".legend",
+        "#figures",
+        "#site-controls",
+        "#directions",
+    }
+    overflowing = """(all) => all.filter((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight)
+        .map((e) => e.innerText)"""
+    return page.locator(", ".join(parts - {may_scroll})).evaluate_all(overflowing)
 
 
 def open_socket(console, **options):
@@ -88,7 +139,7 @@ def receive_view(socket, shape=SHAPE, where=lambda _: True):
 
 def view_request(pose, method="adaptive", **fields):
     panes = [{"method": method, "options": {}}]
-    return {"type": "view", "id": 1, "segment": 0, "image_to_world": pose.tolist(), "panes": panes, **fields}
+    return {"type": "view", "id": 1, "like": 0, "image_to_world": pose.tolist(), "panes": panes, **fields}
 
 
 _LAST_REQUEST = """
@@ -144,6 +195,32 @@ class Sonographer:
             document.body.dispatchEvent(new KeyboardEvent(type, { code, bubbles: true }));
         }"""
         self.page.evaluate(tap, [code, times])
+
+    def type_reading(self, name, value):
+        field = self.page.get_by_label(re.compile(f"^{name} in"))
+        field.fill(str(value))
+        field.press("Enter")
+
+    def expect_readings(self, **readings):
+        """Those that are not named are 0."""
+        for name in ("Slide", "Sweep", "Compress", "Rock", "Fan", "Rotate"):
+            expect(self.page.get_by_label(re.compile(f"^{name} in"))).to_have_value(readings.get(name.lower(), "0.0"))
+
+    def picture_box(self):
+        return self.page.locator("#panes .pixels").first.bounding_box()
+
+    def drag_between(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        self.page.mouse.up()
+
+    def snapshot(self):
+        """Its facts and its pixels."""
+        with self.page.expect_download() as download:
+            self.page.click("#snapshot")
+        with Image.open(download.value.path()) as picture:
+            return json.loads(picture.text["dare"]), np.asarray(picture.convert("RGB"))
 
     def set_slider(self, selector, value):
         self.page.locator(selector).first.fill(str(value))

@@ -1,5 +1,6 @@
 """`dare view`, as its own process."""
 
+import queue
 import re
 import signal
 import subprocess
@@ -12,8 +13,11 @@ import pytest
 from playwright.sync_api import expect
 
 import dare
+from dare.geometry import probe_to_world
+from dare.link import LinkSender
 from dare.live.replay import Replay
-from tests.console.helpers import open_socket, receive, small_exam, straight_poses, sweep_through
+from dare.store.exam import Exam
+from tests.console.helpers import FACE_PX, open_socket, out_of_place, receive, small_exam, straight_poses, sweep_through
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends Ctrl-C as a signal")
 
@@ -41,12 +45,28 @@ def test_with_no_argument_it_opens_on_the_phantom_and_its_remote_site(user):
         assert np.corrcoef(preview, live)[0, 1] > 0.7
         for width, height in ((1366, 768), (1920, 1080), (1240, 620)):
             user.page.set_viewport_size({"width": width, "height": height})
-            overflowing = """[...document.querySelectorAll("html, header, aside, .heading, .footing, #directions")]
-                .filter((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight)
-                .map((e) => e.innerText)"""
-            assert user.page.evaluate(overflowing) == []
+            assert out_of_place(user.page) == []
         user.tap("KeyC")
-        assert user.page.evaluate(overflowing) == []
+        assert out_of_place(user.page) == []
+
+
+@posix_only
+def test_it_waits_for_an_invited_site_and_steers_it(user, tmp_path):
+    sweep, invitation, poses = sweep_through(straight_poses([0, 0.5, 1])), tmp_path / "invite", queue.SimpleQueue()
+    with (
+        viewing(tmp_path / "exam.dare", "--invite", invitation, "--listen", "127.0.0.1:0", "--steer") as console,
+        LinkSender(invitation, Exam(), on_pose=poses.put) as sender,
+    ):
+        user.page.goto(console.address)
+        for frame in range(3):
+            sender.send(sweep.select([frame]))
+        expect(user.page.locator("#exam-size")).to_have_text("3 frames in 1 pass")
+        expect(user.page.locator("#live .pixels")).to_be_visible()
+        user.tap("KeyT")
+        turned = probe_to_world(user.pose(), FACE_PX)
+        while (pose := poses.get(timeout=120)) is None or not np.allclose(pose.probe_to_world, turned):
+            pass
+    assert len(dare.load(tmp_path / "exam.dare").snapshot) == 3
 
 
 @posix_only
@@ -64,7 +84,12 @@ def test_live_frames_are_recorded_into_the_exam_that_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--method", "best"], "no method"), (["--set", "radius=1"], "no option"), (["--follow", "18944"], "HOST:PORT")],
+    [
+        (["--method", "best"], "no method"),
+        (["--set", "radius=1"], "no option"),
+        (["--follow", "18944"], "HOST:PORT"),
+        (["--mbit-s", "1"], "simulated site"),
+    ],
 )
 def test_a_wrong_option_is_refused_before_the_page_opens(cli, tmp_path, arguments, cause):
     dare.Volume(small_exam()).save(tmp_path / "exam.dare")

@@ -1,44 +1,27 @@
 """In Chromium: what the page shows and saves, and how it copes."""
 
-import json
+import re
 import threading
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 from dare import DareError, Volume, progress
-from dare.console import builds
+from dare.console import builds, window
+from dare.console.keepsake import Keepsake
 from dare.store.exam import Exam
-from tests.console.helpers import PIXEL_MM, SHAPE, serving, small_exam, straight_poses, sweep_through
+from tests.console.helpers import PIXEL_MM, SHAPE, exam_of, seen_at, serving, small_exam, straight_poses, sweep_through
+from tests.live.peers import eventually
 
 
-def test_the_picture_has_its_true_aspect_and_the_caliper_measures_it(user, console):
+def test_the_picture_has_its_true_aspect(user, console):
     user.open(console.address)
     expect(user.page.get_by_text("not for diagnosis")).to_be_visible()
-    box = user.page.locator("#panes .pixels").first.bounding_box()
-    width_mm, depth_mm = SHAPE[::-1] * PIXEL_MM
+    box, (width_mm, depth_mm) = user.picture_box(), SHAPE[::-1] * PIXEL_MM
     assert box["width"] / box["height"] == pytest.approx(width_mm / depth_mm, rel=1e-3)
-    start = user.pose()
-    user.page.get_by_role("button", name="Caliper").click()
-    user.drag(round(3 * box["width"] / width_mm), round(4 * box["height"] / depth_mm))
-    expect(user.page.get_by_label("Caliper: 5.0 mm").first).to_be_visible()
-    assert (user.pose() == start).all()
     expect(user.page.locator("#reslice-ms")).not_to_have_text("\N{EN DASH}")
-
-
-def test_the_marks_stay_on_the_picture_when_the_window_moves_to_a_denser_monitor(user, console):
-    def marks():
-        user.page.get_by_role("button", name="Caliper").click()
-        user.drag(50, 60)
-        return user.page.locator("#panes .marks").first.evaluate("(canvas) => canvas.toDataURL()")
-
-    user.open(console.address)
-    before = marks()
-    user.page.evaluate("window.devicePixelRatio = 2")
-    assert marks() == before
 
 
 def test_gain_and_contrast_change_the_levels(user, console):
@@ -112,28 +95,103 @@ def test_a_slow_build_shows_progress_blocks_nothing_and_may_fail(user, monkeypat
         expect(notice).to_contain_text("It needs more memory.")
 
 
-def test_a_snapshot_carries_its_pose_and_its_warning(user, console):
+def test_a_snapshot_carries_its_pose_its_warning_its_doubt_and_its_measurement(user, console):
     user.open(console.address)
     user.tap("KeyE", 3)
     pose = user.pose()
-    with user.page.expect_download() as download:
-        user.page.click("#snapshot")
-    with Image.open(download.value.path()) as picture:
-        facts = json.loads(picture.text["dare"])
-        middle = np.asarray(picture.convert("L"))[300:700, 300:600]
+    user.tap("KeyM")
+    user.drag(round(5 * user.picture_box()["width"] / (SHAPE[1] * PIXEL_MM[0])), 0)
+    facts, pixels = user.snapshot()
     np.testing.assert_allclose(facts["image_to_world"], pose)
     assert (facts["shape"], facts["panes"][0]["method"]) == ([*SHAPE], "adaptive")
     assert "NOT FOR DIAGNOSIS" in facts["warning"]
-    assert middle.std() > 20
+    assert facts["caliper_mm"] == pytest.approx(5, abs=0.05)
+    assert pixels[300:700, 300:600, 0].std() > 20
+
+    user.type_reading("Sweep", 40)
+    expect(user.page.locator("#panes .unknown").first).to_have_text("100% no data")
+    user.page.evaluate("""() => {
+      const write = CanvasRenderingContext2D.prototype.fillText;
+      window.written = [];
+      CanvasRenderingContext2D.prototype.fillText = function (...given) {
+        written.push(given[0]);
+        write.apply(this, given);
+      };
+    }""")
+    facts, pixels = user.snapshot()
+    assert (facts["panes"][0]["no_data"], facts["caliper_mm"]) == (1, None)
+    assert "100% no data" in user.page.evaluate("written")
+    assert (pixels[956:1000] == pixels[500, 450]).all(axis=-1).sum() >= 18 * 18, "the key has no square of that colour"
 
 
-def test_coverage_names_the_missing_directions_and_a_click_goes_there(user, console):
+def test_a_stalled_server_dims_the_preview_and_says_so(user, console, monkeypatch):
+    resumed, render = threading.Event(), window.render
     user.open(console.address)
-    expect(user.page.locator("#directions b")).to_have_text(["100%", "0%", "0%", "0%", "0%"])
-    box = user.page.locator("#coverage .field").bounding_box()
-    user.page.mouse.click(box["x"] + 0.6 * box["width"], box["y"] + 0.25 * box["height"])
-    x, y, z = user.pose()[:3, 3] - straight_poses([0])[0, :3, 3]
-    assert x > 1 and z > 1 and y == pytest.approx(0, abs=1e-6)
+    monkeypatch.setattr(window, "render", lambda *request: resumed.wait(120) and render(*request))
+    user.tap("KeyW", 4)
+    try:
+        expect(user.page.locator("#panes .notice").first).to_contain_text("The preview has stopped")
+        expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "0.3")
+    finally:
+        resumed.set()
+    expect(user.page.locator("#panes .notice").first).to_be_hidden()
+    expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "1")
+    assert user.pose()[2, 3] == pytest.approx(2)
+
+
+def test_any_error_in_a_reslice_is_shown_and_the_next_pose_has_its_preview(user, console, monkeypatch):
+    user.open(console.address)
+    with monkeypatch.context() as broken:
+        broken.setattr(Volume, "preview", lambda *_, **__: 1 / 0)
+        user.tap("KeyW")
+        expect(user.page.locator("#panes .notice").first).to_contain_text("ZeroDivisionError")
+    user.tap("KeyW")
+    assert np.abs(user.colours()[..., 0] - seen_at(user.pose())).max() < 2
+
+
+def test_a_method_says_why_it_is_mostly_empty_and_what_it_offers(user):
+    with serving(
+        exam_of(sweep_through(straight_poses(np.linspace(-10, 10, 11)))), method="plus", options={"voxel_mm": 0.2}
+    ) as console:
+        user.open(console.address)
+        expect(user.page.locator("#options")).to_contain_text("plus has no sliders")
+        user.tap("KeyT")
+        hint = user.page.locator("#panes .hint").first
+        expect(hint).to_contain_text(re.compile("between or beside the frames.*Raise Voxel size"))
+        user.page.get_by_label("Voxel size").fill("1,5")
+        user.page.keyboard.press("Enter")
+        expect(hint).to_be_hidden()
+        assert user.snapshot()[0]["panes"][0]["options"] == {"voxel_mm": 1.5}
+
+        user.page.get_by_role("button", name="dare", exact=True).click()
+        expect(user.page.locator("#panes .notice").first).to_contain_text(re.compile("turned by 90°.*Widen Plane gate"))
+        tooltips = user.page.locator("[title]").evaluate_all("(all) => all.map((each) => each.title)")
+        assert user.page.locator("#options [title]").count() == 7
+        assert [text for text in tooltips if "_" in text] == []
+
+
+def test_the_advice_for_a_refused_method_can_be_followed_on_the_page(user):
+    with serving(small_exam(), method="plus", options={"voxel_mm": 0.001}) as console:
+        user.page.goto(console.address)
+        notice = user.page.locator("#panes .notice").first
+        expect(notice).to_contain_text("try Voxel size")
+        notice.get_by_role("button", name="Build with voxels of").click()
+        user.settle()
+        assert console.hub.builds["plus"].volume.settings.voxel_mm > 0.01
+
+
+def test_help_lists_only_what_works_here_and_hands_the_keys_back(user, console):
+    user.open(console.address)
+    user.page.click("#show-help")
+    told = user.page.locator("#help").inner_text()
+    assert all(topic in told for topic in ("Amber", "Dark blue", "white line", "dark cells", "4 method"))
+    assert not any(absent in told for absent in ("Clutch", "C coverage", "Live image"))
+    user.page.get_by_role("button", name="Close").click()
+    start = user.pose()
+    user.page.keyboard.press("ArrowUp")
+    assert user.pose()[2, 1] > start[2, 1]
+    user.page.keyboard.press("Home")
+    assert (user.pose() == start).all()
 
 
 def test_an_empty_exam_says_so_and_comes_alive_with_its_first_frames(user):
@@ -160,10 +218,53 @@ def test_after_a_restart_the_page_asks_for_the_new_address_and_keeps_its_pose(us
     expect(dialog).to_contain_text("not answering")
     with serving(small_exam(), port=first.port) as second:
         expect(dialog).to_contain_text("was restarted")
+        dialog.get_by_role("textbox").fill(second.address[:-3])
+        dialog.get_by_role("button").click()
+        expect(dialog).to_contain_text("No console answers at that address")
         dialog.get_by_role("textbox").fill(f"The console is ready at {second.address}")
         dialog.get_by_role("button").click()
         user.page.wait_for_url(second.address)
         np.testing.assert_allclose(user.pose(), pose, atol=1e-9)
+
+
+def test_a_reload_and_a_new_run_on_another_port_keep_the_pose_the_marks_and_the_settings(new_user, tmp_path):
+    def assert_kept(user):
+        np.testing.assert_allclose(user.pose(), pose, atol=1e-9)
+        user.expect_readings(sweep="+2.0", rotate="+90.0")
+        expect(user.page.locator("input[name=gain_db]")).to_have_value("3")
+        expect(user.page.locator("input[name=k_normal]")).to_have_value("5")
+        expect(user.page.get_by_label("Go to pose 1")).to_be_visible()
+
+    def keepsake():
+        return Keepsake.of([tmp_path / "Müller.dare"], tmp_path)
+
+    user = new_user()
+    with serving(small_exam(), keepsake=keepsake()) as first:
+        user.open(first.address)
+        user.tap("KeyW", 4)
+        user.tap("KeyB")
+        user.set_slider("input[name=gain_db]", 3)
+        user.set_slider("input[name=k_normal]", 5)
+        user.tap("KeyT")
+        pose = user.pose()
+        user.page.reload()
+        assert_kept(user)
+        user.tap("Equal")
+        eventually(lambda: "1.414" in keepsake().text)
+    with serving(small_exam(), keepsake=keepsake()) as second:
+        dialog = user.page.locator("#offline")
+        dialog.get_by_role("textbox").fill(second.address.replace(str(second.port), str(first.port)))
+        dialog.get_by_role("button").click()
+        expect(dialog).to_contain_text("No console answers at that address")
+        (in_a_new_tab := new_user()).open(second.address)
+        assert_kept(in_a_new_tab)
+        dialog.get_by_role("textbox").fill(second.address)
+        dialog.get_by_role("button").click()
+        user.page.wait_for_url(second.address)
+    with serving(exam_of(sweep_through(straight_poses([7, 8, 9]))), keepsake=keepsake()) as another_patient:
+        in_a_new_tab.open(another_patient.address)
+        assert in_a_new_tab.pose()[2, 3] == 8
+        expect(in_a_new_tab.page.get_by_label("Go to pose 1")).to_be_hidden()
 
 
 def test_a_server_that_comes_back_with_its_token_is_rejoined_unaided(user):

@@ -39,7 +39,7 @@ def fetch(console, path, method="GET", **headers):
 
 
 def wait_until_built(socket):
-    receive(socket, "status", lambda status: "frames" in status["builds"]["adaptive"])
+    receive(socket, "status", lambda status: status["builds"]["adaptive"]["frames"])
 
 
 def test_it_listens_on_loopback_only(console):
@@ -138,9 +138,7 @@ def test_a_malformed_message_gets_an_error_and_the_conversation_goes_on(console)
         [[1e308] * 4] * 4,
     ]
     bad = [b"\x00\xff", "", "{", "[]", "[" * 100_000, '{"type": "site"}', '{"type": "coverage", "depth_mm": NaN}']
-    bad += [
-        json.dumps(good | {name: value}) for name in ("type", "segment", "image_to_world", "panes") for value in junk
-    ]
+    bad += [json.dumps(good | {name: value}) for name in ("type", "like", "image_to_world", "panes") for value in junk]
     bad += [json.dumps(view_request(POSE, method="none")), json.dumps(view_request(0 * POSE))]
     random.Random(0).shuffle(bad)
     with open_socket(console) as socket:
@@ -148,7 +146,7 @@ def test_a_malformed_message_gets_an_error_and_the_conversation_goes_on(console)
         for message in bad:
             socket.send(message)
             assert receive(socket, "error")[0]["message"]
-        for options in ({"radius_mm": -1}, {"no_such": 1}, {"shape": 1}, {"self": 1}):
+        for options in ({"radius_mm": -1}, {"no_such": 1}, {"like": 1}, {"self": 1}):
             socket.send(json.dumps(good | {"panes": [{"method": "adaptive", "options": options}]}))
             assert next(iter(options)) in receive(socket, "view")[0]["panes"][0]["error"]
         socket.send(json.dumps(good))

@@ -1,123 +1,176 @@
 """Live frames and followed poses: from the simulated site, and over OpenIGTLink."""
 
+import itertools
 import queue
 import re
+import threading
+import time
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 
-from dare.console import simulated
-from dare.console.far_scanner import FarScanner
-from dare.console.remote import Backlog, FollowedDevice, PlusSite
+from dare import DareError, Probe
+from dare.console import far_site
+from dare.console.far_site import Orders, Robot
+from dare.console.remote import FollowedDevice, LinkedSite, PlusSite
 from dare.console.simulated import SimulatedSite
+from dare.link import Conditions, Invitation, LinkReceiver, LinkSender, Relay, RemotePose, ShownFrame
 from dare.live.codec import Message
 from dare.live.contents import transform_content
 from dare.live.link import Listener
-from dare.live.receiver import Frame
 from dare.live.replay import Replay
-from dare.simulation import Transducer, simulate
 from dare.store.exam import Exam
-from tests.console.helpers import exam_of, open_socket, receive, serving, small_exam, straight_poses, sweep_through
-from tests.live.peers import Scanner, eventually, image
+from tests.console.helpers import (
+    FACE_PX,
+    SHAPE,
+    StubSite,
+    exam_of,
+    open_socket,
+    receive,
+    serving,
+    small_exam,
+    straight_poses,
+    sweep_through,
+)
+from tests.live.peers import Scanner, eventually, frame_at, image, posed_frame, rigid
+
+PROBE = Probe(face_px=FACE_PX)
 
 
-@pytest.fixture(scope="module")
-def simulation():
-    return simulate(frames=30, truth_frames=1, transducer=Transducer(pixel_mm=0.3, frequency_mhz=3))
+def probe_at(z_mm, depth_mm=1.5):
+    return rigid(at_mm=(0, depth_mm, z_mm))
 
 
-def probe_at(z_mm):
-    pose = np.eye(4)
-    pose[:3, 3] = 0, 1.5, z_mm
-    return pose
+def stated_age_s(user):
+    return float(re.search(r"[\d.]+", user.page.locator("#live-age").inner_text())[0])
 
 
-def run(site, scanner, from_s, to_s):
-    for now_s in np.arange(from_s, to_s, 0.01):
-        site.advance(now_s, scanner.frame)
-
-
-@pytest.mark.parametrize("delay_s", [0, 0.5, 2])
-def test_a_frame_comes_home_one_round_trip_after_its_pose_left(simulation, delay_s):
-    exam = Exam()
-    site = SimulatedSite(exam, simulation.scanner, delay_s)
-    site.steer(probe_at(3), 10)
-    run(site, simulation.scanner, 10, 10 + delay_s - 0.02)
-    assert site.latest is None and len(exam.snapshot) == 0
-    run(site, simulation.scanner, 10 + delay_s, 10 + delay_s + 0.03)
-    assert site.latest.as_of_s == pytest.approx(10, abs=0.02)
-    pose = probe_at(3) @ simulation.scanner.transducer.image_to_probe
-    assert (exam.snapshot.frame(0) == simulation.scanner.frame(pose)).all()
-    np.testing.assert_allclose(exam.snapshot.image_to_world[0], pose)
-
-
-def test_only_new_places_join_the_exam_and_not_without_end(simulation, monkeypatch):
-    monkeypatch.setattr(simulated, "MAX_JOINED_FRAMES", 5)
-    exam = Exam()
-    site = SimulatedSite(exam, simulation.scanner, 0)
-    sizes = []
-    for second, z_mm in enumerate([0, 0, 0.05, 1, 2, 1, 0, 20, 21, 22]):
-        site.steer(probe_at(z_mm), second)
-        run(site, simulation.scanner, second, second + 1)
+def test_only_new_places_on_the_skin_join_the_exam_and_not_without_end(simulation, monkeypatch):
+    monkeypatch.setattr(far_site, "MAX_JOINED_FRAMES", 5)
+    exam, sizes = Exam(), []
+    sender = SimpleNamespace(send=lambda frame, joins, continues: joins and exam.append(frame, continues=continues))
+    robot = Robot(simulation.scanner, Orders(joining=True, swept=np.zeros((0, 4, 4))))
+    for pose in [*map(probe_at, [0, 0, 0.05, 1, 2, 1, 0]), probe_at(9, -20), *map(probe_at, [20, 21, 22])]:
+        robot.follow(RemotePose(pose, 0))
+        robot.scan(sender)
         sizes.append(len(exam.snapshot))
-    assert sizes == [1, 1, 1, 2, 3, 3, 3, 4, 5, 5]
+    assert sizes == [1, 1, 1, 2, 3, 3, 3, 3, 4, 5, 5]
     assert exam.snapshot.pass_of.tolist() == [0, 0, 0, 1, 1]
-    assert site.status()["full"]
 
 
-def test_the_far_scanner_draws_the_same_frames_and_ends_quietly_when_its_console_is_gone(simulation, capfd):
-    with closing(FarScanner(simulation.scanner)) as far:
-        for pose in simulation.sweep.image_to_world[:3]:
-            assert (far.frame(pose) == simulation.scanner.frame(pose)).all()
-        far.process.communicate(timeout=60)  # Closes the pipe, as the end of this process would.
-        assert far.process.returncode == 0
+def test_the_simulated_site_follows_over_its_link_and_joins_the_exam_once_grow_is_on(user, simulation, capfd):
+    exam = exam_of(simulation.sweep)
+    site = SimulatedSite(exam, simulation.scanner, 0)
+    with serving(exam, site=site) as console:
+        user.open(console.address)
+        expect(user.page.locator("#live-age")).to_have_text(re.compile(r"^0\.\d s old"))
+        user.page.get_by_label("Grow").uncheck()
+        user.set_slider("#delay", 0.4)
+        user.page.get_by_label("Bandwidth").select_option("2")
+        eventually(lambda: site.relay.conditions == Conditions(mbit_s=2, round_trip_s=0.4))
+        user.type_reading("Sweep", 20)  # In one move, so that the site draws no pose on the way.
+        pose = user.pose()
+        eventually(lambda: np.allclose(site.latest.image_to_world[:, 3], pose[:, 3]) and site.latest.lossless)
+        frame = simulation.scanner.frame(site.latest.image_to_world)
+        expect(user.page.locator("#live-kind")).to_have_text("lossless")
+        eventually(lambda: (user.colours("#live .pixels")[..., 0] == frame).all())
+        expect(user.page.locator("#figures")).to_contain_text(
+            re.compile(r"Rate.*Mbit/s.*Round trip0\.[45].*Quality.*Backlog", re.DOTALL)
+        )
+        expect(user.page.locator("#panes .notice").first).to_contain_text("Nothing was swept here")
+
+        user.page.get_by_label("Grow").check()
+        expect(user.page.locator("#exam-size")).to_have_text("31 frames in 2 passes")
+        expect(user.page.locator("#panes .notice").first).to_be_hidden()
+        eventually(lambda: np.abs(user.colours()[..., 0] - exam.snapshot.frame(30)).mean() < 1)
+        assert np.corrcoef(exam.snapshot.frame(30).ravel(), frame.ravel())[0, 1] > 0.97
+
+        site.far.process.communicate(timeout=120)  # Closes the pipe, as the end of this process would.
+        assert site.far.process.returncode == 0
+        expect(user.page.locator("#live .notice")).to_contain_text("The simulated scanner has stopped")
+        before = user.colours()
+        user.tap("Home")
+        user.settle()
+        assert (user.colours() != before).any()
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_a_simulated_scanner_that_dies_is_reported_and_previews_go_on(user, simulation):
-    exam = exam_of(simulation.sweep)
-    with serving(exam, site=SimulatedSite(exam, simulation.scanner, 0)) as console:
-        user.open(console.address)
-        expect(user.page.locator("#live .pixels")).to_be_visible()
-        (far,) = (child for child in psutil.Process().children() if FarScanner.__module__ in child.cmdline())
-        far.kill()
-        user.tap("KeyW")
-        expect(user.page.locator("#live .notice")).to_contain_text("The simulated scanner has stopped")
-        before = user.colours()
-        user.tap("KeyW", 4)
-        assert (user.colours() != before).any()
+def test_a_linked_image_has_its_colour_and_its_measured_age_and_a_cut_link_is_told(user, tmp_path):
+    def keep_sending():
+        while not done.wait(0.05):
+            sent_s.append(time.monotonic())
+            pixels = np.full((*SHAPE, 3), (200, 40, 40), np.uint8)
+            pixels[:16] = np.repeat([255 * (len(sent_s) - 1 >> bit & 1) for bit in range(10)], 8)[:, None]
+            pose = straight_poses([len(sent_s)])[0]
+            sender.show(ShownFrame(pixels=pixels, mask=None, probe=PROBE, image_to_world=pose, as_of_s=sent_s[-1]))
+
+    def age_error_s():
+        """Each frame has its number written in its top rows."""
+        before_s = time.monotonic()
+        age, bits = user.page.evaluate("""() => [
+          document.querySelector("#live-age").textContent,
+          [...document.querySelector("#live .pixels").getContext("2d").getImageData(0, 8, 80, 1).data]
+            .filter((_, at) => at % 32 === 16),
+        ]""")
+        measured_s = before_s - sent_s[sum((level > 128) << bit for bit, level in enumerate(bits))]
+        assert measured_s > 0.5
+        return abs(float(age.split()[0]) - measured_s)
+
+    exam, invitation, done, sent_s = small_exam(), tmp_path / "invite", threading.Event(), []
+    site = LinkedSite(partial(LinkReceiver, invitation, exam, listen="127.0.0.1:0"))
+    with (
+        serving(exam, site=site) as console,
+        Relay(Invitation.read(invitation).address, conditions := Conditions(mbit_s=5, round_trip_s=1.2)) as relay,
+        LinkSender(invitation, Exam(), to=relay.address) as sender,
+    ):
+        (scanning := threading.Thread(target=keep_sending)).start()
+        try:
+            user.open(console.address)
+            expect(user.page.locator("#live-kind")).to_have_text("lossy")
+            assert user.colours("#live .pixels")[40, 40] == pytest.approx((200, 40, 40), abs=12)
+            eventually(lambda: np.median([age_error_s() for _ in range(9)]) < 0.12)
+
+            relay.conditions = replace(conditions, cut=True)
+            expect(user.page.locator("#live .notice")).to_be_visible()
+            expect(user.page.locator("#live .pixels")).to_have_css("opacity", "0.3")
+            assert stated_age_s(user) > 2.5
+            eventually(lambda: age_error_s() < 0.2)
+            user.tap("KeyW", 2)
+            assert user.pose()[2, 3] == pytest.approx(1)
+            relay.conditions = replace(conditions, round_trip_s=0)
+            expect(user.page.locator("#live .notice")).to_be_hidden()
+        finally:
+            done.set()
+            scanning.join()
 
 
-def test_the_preview_leads_and_the_live_image_follows_and_joins_the_volume(user, simulation):
-    exam = exam_of(simulation.sweep)
-    site = SimulatedSite(exam, simulation.scanner, 0)
-    age = user.page.locator("#live-age")
-    with serving(exam, site=site) as console:
-        user.open(console.address)
-        expect(age).to_have_text(re.compile(r"^0\.\d s old"))
-        user.set_slider("#delay", 2)
-        expect(user.page.locator("#delay-text")).to_have_text("2.00 s")
-        user.set_slider("[name=sweep]", 20)  # In one move, so that the site draws no pose on the way.
-        pose = user.pose()
-        expect(user.page.locator("#exam-size")).to_have_text("31 frames in 2 passes")
-        expect(age).to_have_text(re.compile(r"^2\.\d s old"))
-        frame = simulation.scanner.frame(exam.snapshot.image_to_world[-1])
-        np.testing.assert_allclose(exam.snapshot.image_to_world[-1, :, 3], pose[:, 3], atol=1e-6)
-        assert (user.colours("#live .pixels")[..., 0] == frame).all()
-        expect(user.page.locator("#panes .notice").first).to_be_hidden()
-        assert np.abs(user.colours()[..., 0] - frame).mean() < 1
+def test_one_window_steers_and_the_others_say_so(new_user):
+    site, first, second = StubSite(), new_user(), new_user()
+    with serving(small_exam(), site=site) as console:
+        first.open(console.address)
+        first.tap("KeyW", 4)
+        eventually(lambda: site.poses and site.poses[-1][2, 3] == pytest.approx(2))
+        heard = len(site.poses)
+        second.open(console.address)
+        second.type_reading("Sweep", -5)
+        second.settle()
+        expect(second.page.locator("#watching")).to_contain_text("Another window is steering")
+        expect(first.page.locator("#watching")).to_be_hidden()
+        eventually(lambda: len(site.poses) > heard + 2)
+        assert all(pose[2, 3] == pytest.approx(2) for pose in site.poses[heard:])
 
-
-@pytest.mark.parametrize("clock_offset_s", [0, -3600, 1.7e9])
-def test_a_queue_is_seen_whatever_the_other_clock_says(clock_offset_s):
-    backlog = Backlog()
-    transits_s = [0.3, 0.3, 0.8, 1.3, 0.3]
-    frames = [Frame(None, None, 2 * n + clock_offset_s, 2 * n + s, n == 0) for n, s in enumerate(transits_s)]
-    assert [backlog.of(frame) for frame in frames] == pytest.approx([0, 0, 0.5, 1, 0], abs=0.01)
+        second.page.get_by_role("button", name="Steer from here").click()
+        eventually(lambda: site.poses[-1][2, 3] == pytest.approx(-5))
+        expect(first.page.locator("#watching")).to_contain_text("Another window is steering")
+        second.page.close()
+        expect(first.page.locator("#watching")).to_contain_text("No window is steering")
+        assert site.poses[-1][2, 3] == pytest.approx(-5)
 
 
 def test_frames_from_a_plus_server_are_shown_with_their_age_and_grow_the_exam():
@@ -125,11 +178,42 @@ def test_frames_from_a_plus_server_are_shown_with_their_age_and_grow_the_exam():
     with Replay(sweep, 0, delay_s=0.3, loop=True) as replay:
         site = PlusSite(str(replay.address), exam, mask=None)
         with serving(exam, site=site) as console, open_socket(console) as socket:
-            receive(socket, "status", lambda status: not status["site"]["age_is_floor"])
+            receive(socket, "status", lambda status: status["site"]["round_trip_s"])
             header, pixels = receive(socket, "live", lambda header: header["age_s"] >= 0.3)
-            receive(socket, "status", lambda status: status["builds"]["adaptive"].get("frames", 0) >= 20)
+            receive(socket, "status", lambda status: (status["builds"]["adaptive"]["frames"] or 0) >= 20)
     assert header["age_s"] < 120
     assert (pixels == sweep.frames[round(header["image_to_world"][2][3] / 0.25)].ravel()).all()
+
+
+def test_the_live_image_goes_on_and_says_why_when_tracking_is_lost_and_when_the_disk_is_full(user, monkeypatch):
+    def shows_the_next_frame(**status):
+        step = next(steps)
+        peer.send(posed_frame(step, metadata={"ProbeToReferenceTransformStatus": "OK"} | status))
+        eventually(lambda: np.array_equal(user.colours("#live .pixels")[..., 0], frame_at(step)))
+        expect(user.page.locator("#live .notice")).to_be_hidden()
+        expect(user.page.locator("#live .pixels")).to_have_css("opacity", "1")
+
+    def fill_disk(*_, **__):
+        raise DareError("Cannot write exam.dare: No space left on device.")
+
+    exam, steps, hint = Exam(), itertools.count(), user.page.locator("#live .hint")
+    with (
+        closing(Scanner()) as scanner,
+        pytest.raises(DareError, match="No space"),
+        serving(exam, site=PlusSite(scanner.address, exam, mask=None)) as console,
+        scanner.accept() as peer,
+    ):
+        user.page.goto(console.address)
+        shows_the_next_frame()
+        shows_the_next_frame(ProbeToReferenceTransformStatus="OUT_OF_VIEW")
+        expect(hint).to_contain_text(re.compile("Tracking is lost.*OUT_OF_VIEW"))
+        shows_the_next_frame()
+        expect(hint).to_be_hidden()
+        monkeypatch.setattr(exam, "append", fill_disk)
+        shows_the_next_frame()
+        shows_the_next_frame()
+        expect(hint).to_contain_text(re.compile("Recording has stopped.*No space left"))
+        assert len(exam.snapshot) == 2
 
 
 def test_a_site_whose_images_cannot_be_read_says_so():
@@ -137,7 +221,7 @@ def test_a_site_whose_images_cannot_be_read_says_so():
         site = PlusSite(scanner.address, Exam())
         with site.running(lambda: None), scanner.accept() as peer:
             peer.send(image(np.zeros((4, 4), np.uint16)))
-            assert "cannot be read" in eventually(lambda: site.status()["problem"])
+            assert "cannot be read" in eventually(lambda: site.status().problem)
 
 
 def test_the_probe_repeats_a_devices_movements_except_under_the_clutch(user):

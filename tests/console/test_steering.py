@@ -120,3 +120,72 @@ def test_a_gamepad_steers_and_snaps(user, console):
     user.page.evaluate("pad.buttons[0].value = 1")
     expect(user.page.locator("#along-text")).to_contain_text("On frame")
     assert_shows(user, expected((0, 0, round(4 * user.pose()[2, 3]) / 4)))
+
+
+def test_readings_scales_and_keys_agree_after_a_quarter_turn_and_far_from_the_start(user, console):
+    def turn_scale(name, right):
+        box = user.page.locator(f".scale:has([name={name}])").bounding_box()
+        user.drag_between((box["x"] + 5, box["y"] + 5), (box["x"] + 5 + right, box["y"] + 5))
+
+    user.open(console.address)
+    user.page.get_by_role("button", name="Quarter turn").click()
+    np.testing.assert_allclose(user.pose(), expected(turn_deg=(0, 90, 0)), atol=1e-9)
+    user.tap("KeyW", 4)
+    user.expect_readings(sweep="+2.0", rotate="+90.0")
+    turn_scale("sweep", 10)
+    user.expect_readings(sweep="+3.0", rotate="+90.0")
+    assert_shows(user, expected((3, 0, 0), (0, 90, 0)))
+    user.type_reading("Slide", "\N{MINUS SIGN}1,5 mm")
+    user.type_reading("Fan", "a lot")
+    user.expect_readings(slide="\N{MINUS SIGN}1.5", sweep="+3.0", rotate="+90.0")
+    np.testing.assert_allclose(user.pose(), expected((3, 0, 1.5), (0, 90, 0)), atol=1e-3)
+
+    user.tap("Home")
+    user.type_reading("Sweep", 60)
+    turn_scale("sweep", 0)
+    turn_scale("sweep", -1)
+    turn_scale("rotate", 2)
+    user.expect_readings(sweep="+59.9", rotate="+0.5")
+
+
+def test_a_long_axis_view_is_carried_along_the_sweep_and_moves_can_be_marked_and_undone(user, console):
+    user.open(console.address)
+    user.tap("KeyD", 2)
+    user.tap("KeyT")
+    user.page.get_by_role("button", name="Mark pose").click()
+    user.set_slider("#along", 48)
+    np.testing.assert_allclose(user.pose(), expected((1, 0, 2), (0, 90, 0)), atol=1e-3)
+    user.page.get_by_role("button", name="First pose").click()
+    user.drag(40, 30)
+    user.page.get_by_label("Go to pose 1").click()
+    np.testing.assert_allclose(user.pose(), expected((1, 0, 0), (0, 90, 0)), atol=1e-3)
+    user.page.click("#undo")
+    user.page.keyboard.press("Control+z")
+    assert_shows(user, START)
+    user.page.click("#undo")
+    np.testing.assert_allclose(user.pose(), expected((1, 0, 2), (0, 90, 0)), atol=1e-3)
+    user.page.get_by_label("Remove pose 1").click()
+    expect(user.page.get_by_label("Go to pose 1")).to_be_hidden()
+
+
+def test_it_can_be_steered_in_firefox(firefox, console):
+    def pose():
+        firefox.wait_for("preview.upToDate")
+        return np.array(firefox.evaluate("probe.asRequest().image_to_world"), float)
+
+    firefox.open(console.address)
+    firefox.evaluate("import(`${location.href}main.js`).then((parts) => void Object.assign(window, parts))")
+    firefox.wait_for("preview.screens[0].plane")
+    np.testing.assert_allclose(pose(), START, atol=1e-9)
+    scale = firefox.evaluate("preview.screens[0].pixels.getBoundingClientRect().width") / (SHAPE[1] * PIXEL_MM[0])
+    firefox.drag("#panes .field", 60, -45)
+    np.testing.assert_allclose(pose(), expected((-60 / scale, 0, 45 / scale)), atol=1e-3)
+    firefox.click("#home")
+    firefox.press("t")
+    firefox.drag("#panes .field", -25, 0, button=2)
+    np.testing.assert_allclose(pose(), expected(turn_deg=(0, 84, 0)), atol=1e-3)
+    levels = firefox.evaluate("[...preview.screens[0].pixels.getContext('2d').getImageData(0, 0, 80, 60).data]")
+    red, _, blue, _ = np.reshape(levels, (*SHAPE, 4)).transpose(2, 0, 1)
+    assert np.percentile(np.abs(red - seen_at(pose()))[red == blue], 95) < 4
+    firefox.press("ArrowUp")
+    assert pose()[0, 1] > 0

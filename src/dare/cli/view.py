@@ -1,6 +1,7 @@
 """`dare view`: the sonographer's console."""
 
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +9,11 @@ import typer
 
 from dare.cli.building import refuse_unread
 from dare.cli.inputs import Reading, open_exam, reads_sweeps
+from dare.cli.link_options import Inviting, invites
 from dare.cli.live_options import STREAM_OPTIONS
 from dare.cli.options import Device, MemoryMb, Method, Settings, parse_settings
 from dare.cli.terminal import progress_bars
+from dare.errors import DareError
 
 if TYPE_CHECKING:
     from dare.console.sources import Site
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
 
 
 @reads_sweeps
+@invites
 def command(
     reading: Reading,
+    inviting: Inviting | None,
     inputs: Annotated[
         list[Path] | None,
         typer.Argument(help="An exam, or recordings. Default: a simulated phantom at a simulated remote site."),
@@ -31,6 +36,9 @@ def command(
         typer.Option(metavar="HOST:PORT", help="Show this PlusServer's frames, and record them into the exam."),
     ] = None,
     image_name: Annotated[str | None, typer.Option(help="The live IMAGE to take, if there are several.")] = None,
+    mbit_s: Annotated[
+        float | None, typer.Option(min=0.1, max=1000, help="The bandwidth of the simulated site's link. Default: 5.")
+    ] = None,
     follow: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Steer the probe with this OpenIGTLink server's poses.")
     ] = None,
@@ -42,20 +50,45 @@ def command(
 ) -> None:
     """Steer a probe through an exam, in the browser."""
     import gc
+    import logging
     import os
     import threading
     import webbrowser
 
     from dare.console.hub import Hub
+    from dare.console.keepsake import Keepsake
     from dare.console.remote import FollowedDevice
     from dare.console.server import Console
 
     options, pose_source = parse_settings(settings), FollowedDevice(follow, pose_name) if follow else None
+    inputs = inputs or []
+    if inviting:
+        inviting.refuse_scanner(live)
+    simulated = not (inputs or live or inviting)
+    if mbit_s is not None and not simulated:
+        raise DareError("--mbit-s is for the simulated site, which `dare view` shows when it is given nothing else.")
+    if simulated:  # Its link is cut and made again whenever the round trip is raised, which is no news.
+        logging.getLogger("dare.live").setLevel(logging.ERROR)
+    refuse_unread(inputs, reading, used_otherwise=STREAM_OPTIONS if live else ())
     with ExitStack() as stack:
         console = stack.enter_context(Console(port, os.environ.get("DARE_TOKEN") or None))
         with progress_bars():
-            exam, title, site = _open(inputs or [], live, image_name, reading, memory_mb, stack)
-        hub = Hub(exam, title, method=method, device=device, options=options, site=site, pose_source=pose_source)
+            if simulated:
+                exam, title, site = _simulate(mbit_s)
+            else:
+                exam, title = _open(inputs, reading, memory_mb, stack, growing=bool(live or inviting))
+                site = _real_site(exam, live, inviting, reading, image_name)
+        keepsake = Keepsake.of(inputs, Path(typer.get_app_dir("dare"), "console"))
+        hub = Hub(
+            exam,
+            title,
+            method=method,
+            device=device,
+            options=options,
+            site=site,
+            pose_source=pose_source,
+            keepsake=keepsake,
+        )
         with hub, suppress(KeyboardInterrupt):
             if hub.method == "adaptive":  # It has only to compile. The others show their progress on the page.
                 hub.keep_up(hub.method).settled.wait()
@@ -66,32 +99,35 @@ def command(
             console.serve(hub)
 
 
+def _simulate(mbit_s: float | None) -> "tuple[Exam, str, Site | None]":
+    from dare.console.simulated import USUAL_MBIT_S, SimulatedSite, phantom_exam
+
+    exam, scanner = phantom_exam()
+    return exam, "Simulated phantom", SimulatedSite(exam, scanner, mbit_s=mbit_s or USUAL_MBIT_S)
+
+
 def _open(
-    inputs: list[Path],
-    live: str | None,
-    image_name: str | None,
-    reading: Reading,
-    memory_mb: float | None,
-    stack: ExitStack,
-) -> "tuple[Exam, str, Site | None]":
-    """The exam, its title, and where live frames come from."""
-    from dare.console.remote import PlusSite
+    inputs: list[Path], reading: Reading, memory_mb: float | None, stack: ExitStack, *, growing: bool
+) -> "tuple[Exam, str]":
+    """The exam and its title."""
     from dare.live.destination import ExamFile
-    from dare.live.tracking import Tracking
     from dare.store.exam import is_exam
 
     title = ", ".join(path.absolute().name for path in inputs)
-    refuse_unread(inputs, reading, used_otherwise=STREAM_OPTIONS if live else ())
-    if live and len(inputs) == 1 and is_exam(inputs[0]):
-        exam = stack.enter_context(ExamFile(inputs[0], append=True, memory_mb=memory_mb)).exam
-    elif live:
-        exam, title = open_exam(inputs, reading, memory_mb), f"{title or 'Live scan'} (not being saved)"
-        typer.echo("Live frames will not be saved. To keep them, name an exam: dare view EXAM.dare --live", err=True)
-    elif inputs:
-        return open_exam(inputs, reading, memory_mb), title, None
-    else:
-        from dare.console.simulated import SimulatedSite, phantom_exam
+    if growing and len(inputs) == 1 and is_exam(inputs[0]):
+        return stack.enter_context(ExamFile(inputs[0], append=True, memory_mb=memory_mb)).exam, title
+    if growing:
+        title = f"{title or 'Live scan'} (not being saved)"
+        typer.echo("Live frames will not be saved. To keep them, name one exam: dare view EXAM.dare", err=True)
+    return open_exam(inputs, reading, memory_mb), title
 
-        exam, scanner = phantom_exam()
-        return exam, "Simulated phantom", SimulatedSite(exam, scanner)
-    return exam, title, PlusSite(live, exam, tracking=Tracking(reading, image_name=image_name))
+
+def _real_site(
+    exam: "Exam", live: str | None, inviting: Inviting | None, reading: Reading, image_name: str | None
+) -> "Site | None":
+    from dare.console.remote import LinkedSite, PlusSite
+    from dare.live.tracking import Tracking
+
+    if inviting:
+        return LinkedSite(partial(inviting.receiver, exam))
+    return PlusSite(live, exam, tracking=Tracking(reading, image_name=image_name)) if live else None

@@ -1,6 +1,6 @@
 """One volume for each method, built and kept up to date in the background."""
 
-import logging
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -8,15 +8,18 @@ from functools import partial
 from typing import Any
 
 from dare import progress
-from dare.console.controls import sliders
+from dare.console.controls import sliders, voxel_size_mm
+from dare.console.failures import reason_for
 from dare.console.messages import Json
-from dare.errors import DareError
+from dare.methods import model_of
 from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
 from dare.volume import Volume
 
 _REST_RATIO = 2
 """After a rebuild, a method rests this many times as long, so that a growing exam leaves cores for previews."""
+_versions = itertools.count()
+"""A build takes the next whenever its previews may have changed."""
 
 
 class _Abandoned(Exception):
@@ -33,9 +36,12 @@ class Build:
         self.error: str | None = None
         self.settled = threading.Event()
         """Set once there is a volume or an error."""
-        self._exam, self._method, self._changed = exam, method, changed
+        self.options = options
+        self._exam, self._changed = exam, changed
+        self._settings = model_of(method).DEFAULTS.changed(options)
         self._make = partial(Volume, exam, method, device, **options)
         self._progress: Json | None = None
+        self.version = next(_versions)
         self._asked: Snapshot | None = None
         self._due, self._closed = threading.Event(), threading.Event()
         threading.Thread(target=self._work, name=f"dare-build-{method}", daemon=True).start()
@@ -52,10 +58,16 @@ class Build:
 
     def status(self) -> Json:
         volume = self.volume
-        status = {"progress": self._progress, "error": self.error}
-        if volume is None:
-            return status
-        return status | {"frames": len(volume.snapshot), "device": volume.device, "sliders": sliders(volume.settings)}
+        settings = volume.settings if volume else self._settings
+        return {
+            "progress": self._progress,
+            "error": self.error,
+            "version": self.version,
+            "frames": volume and len(volume.snapshot),
+            "device": volume and volume.device,
+            "sliders": volume and sliders(settings),
+            "voxel_mm": voxel_size_mm(settings),
+        }
 
     def _work(self) -> None:
         while self._due.wait() and not self._closed.is_set():
@@ -69,10 +81,8 @@ class Build:
             except _Abandoned:
                 return
             except Exception as error:  # One method's failure must not take the others with it.
-                if not isinstance(error, DareError):
-                    logging.getLogger(__name__).exception("Method %s failed", self._method)
-                self.error = str(error) or type(error).__name__
-            self._progress = None
+                self.error = reason_for(error)
+            self._progress, self.version = None, next(_versions)
             self.settled.set()
             self._changed()
             self._closed.wait(rest_ratio * (time.monotonic() - started))
@@ -83,6 +93,7 @@ class Build:
         else:
             volume = self._make()
             volume.warm_up()
+            _ = volume.skin  # It is found when first asked for, and the first preview must not wait for that.
             self.volume = volume
 
     def _watch(self, label: str, done: float, total: float) -> None:

@@ -7,10 +7,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOOPBACK = "127.0.0.1"
-_REFUSAL = "Forbidden. Open the full address that `dare view` printed: it changes with every run.\n"
+_REFUSAL = (
+    "This is not the console's address. Open the whole of the one that `dare view` printed: each run has its own.\n"
+)
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        f"img-src 'self' http://{LOOPBACK}:* http://localhost:*; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
@@ -19,6 +22,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_SIGN_OF_LIFE = "/icon.svg"
+"""A page whose server has gone loads this from the next run, to check a pasted address before it goes there."""
 
 
 class Guard:
@@ -41,7 +46,10 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_privately(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                if scope["path"].endswith(_SIGN_OF_LIFE):
+                    headers["Cross-Origin-Resource-Policy"] = "cross-origin"
             await send(message)
 
         app = self._app_for(scope)

@@ -9,8 +9,9 @@ import numpy as np
 
 from dare.arrays import Array, Floats
 from dare.errors import DareError
-from dare.geometry import checked_pose
+from dare.geometry import checked_pose, probe_to_world
 from dare.methods import METHODS
+from dare.store.snapshot import Snapshot
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_PANES = 2
@@ -48,6 +49,12 @@ def number(message: Json, name: str, low: float = -1e9, high: float = 1e9) -> fl
     return float(value)
 
 
+def method_in(message: object) -> str:
+    if (method := field(message, "method", str)) not in METHODS:
+        raise DareError(f"method must be one of {', '.join(METHODS)}.")
+    return method
+
+
 @dataclass(frozen=True)
 class Pane:
     method: str
@@ -55,30 +62,45 @@ class Pane:
 
     @classmethod
     def parse(cls, message: object) -> "Pane":
-        method, options = field(message, "method", str), field(message, "options", dict)
-        if method not in METHODS:
-            raise DareError(f"method must be one of {', '.join(METHODS)}.")
-        return cls(method, {name: number(options, name) for name in options})
+        options = field(message, "options", dict)
+        return cls(method_in(message), {name: number(options, name) for name in options})
 
 
 @dataclass(frozen=True)
-class ViewRequest:
-    """One pose, to be shown by each pane's method, at the image size and with the mask of one segment."""
+class HeldProbe:
+    """Where a window holds the probe, which has the size, pixels and fan of one recorded frame."""
 
-    id: int
     image_to_world: Floats
-    segment: int
-    panes: tuple[Pane, ...]
+    like: int
 
     @classmethod
-    def parse(cls, message: Json, segments: int) -> "ViewRequest":
-        segment, panes = field(message, "segment", int), field(message, "panes", list)
-        if not 0 <= segment < segments:
-            raise DareError(f"The exam has {segments} segments, and none has that number.")
-        if not 1 <= len(panes) <= MAX_PANES:
-            raise DareError(f"A view has 1 to {MAX_PANES} panes.")
+    def parse(cls, message: Json) -> "HeldProbe":
+        field(message, "like", int)
         try:
             pose = checked_pose(field(message, "image_to_world", list))
         except OverflowError as error:
             raise DareError("image_to_world holds a number that is too large.") from error
-        return cls(field(message, "id", int), pose, segment, tuple(map(Pane.parse, panes)))
+        return cls(pose, int(number(message, "like", 0)))
+
+    def frame_in(self, snapshot: Snapshot) -> int:
+        """The window's exam may be ahead of a snapshot. The newest frame then stands in."""
+        return min(self.like, len(snapshot) - 1)
+
+    def probe_to_world(self, snapshot: Snapshot) -> Floats:
+        return probe_to_world(self.image_to_world, snapshot.segment(self.frame_in(snapshot)).probe.face_px)
+
+
+@dataclass(frozen=True)
+class ViewRequest:
+    """One pose, to be shown by each pane's method."""
+
+    id: int
+    probe: HeldProbe
+    panes: tuple[Pane, ...]
+
+    @classmethod
+    def parse(cls, message: Json) -> "ViewRequest":
+        panes = field(message, "panes", list)
+        if not 1 <= len(panes) <= MAX_PANES:
+            raise DareError(f"A view has 1 to {MAX_PANES} panes.")
+        return cls(field(message, "id", int), HeldProbe.parse(message), tuple(map(Pane.parse, panes)))

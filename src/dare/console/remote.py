@@ -1,34 +1,17 @@
-"""Real equipment, over OpenIGTLink: a scanner behind PlusServer, and a device to steer with."""
+"""Real equipment: a scanner behind PlusServer, a site behind `dare send`, and a device to steer with."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dare.console.messages import Json
-from dare.console.sources import LiveFrame, PoseSource, Site
+from dare.arrays import Floats
+from dare.console.sources import Site, SourceStatus, SteeringDevice
 from dare.geometry import image_axes
+from dare.link import LinkReceiver
 from dare.live import poses
 from dare.live.link import Address
-from dare.live.receiver import Frame
 from dare.live.recorder import Recorder
 from dare.store.exam import Exam
-
-_CLOCK_DRIFT = 1e-3
-"""Two clocks may run this much apart in rate without it being taken for a growing queue."""
-
-
-class Backlog:
-    """How much longer a frame took than the quickest so far. The offset between the two clocks cancels."""
-
-    def __init__(self) -> None:
-        self._least_s, self._last_arrival_s = math.inf, 0.0
-
-    def of(self, frame: Frame) -> float:
-        lag_s = frame.arrived_s - frame.timestamp_s
-        drifted_s = self._least_s + _CLOCK_DRIFT * (frame.arrived_s - self._last_arrival_s)
-        self._least_s, self._last_arrival_s = lag_s if frame.new_pass else min(lag_s, drifted_s), frame.arrived_s
-        return lag_s - self._least_s
 
 
 class PlusSite(Site):
@@ -36,49 +19,66 @@ class PlusSite(Site):
 
     def __init__(self, address: str, exam: Exam, **receiving: Any) -> None:
         self._address, self._exam, self._receiving = Address.parse(address), exam, receiving
-        self._recorder: Recorder | None = None
-        self._backlog = Backlog()
 
     @contextmanager
     def running(self, changed: Callable[[], None]) -> Iterator[None]:
-        def take(frame: Frame) -> None:
-            # The exam's copy is shown, because it is masked.
-            snapshot = self._exam.snapshot
-            on_the_way_s = max(self._round_trip_s or 0.0, self._backlog.of(frame))
-            self.latest = LiveFrame(
-                pixels=snapshot.frame(len(snapshot) - 1),
-                image_to_world=frame.image_to_world,
-                segment=snapshot.segment(-1),
-                as_of_s=frame.arrived_s - on_the_way_s,
-            )
-            changed()
-
-        with Recorder(self._address, self._exam, on_frame=take, **self._receiving) as self._recorder:
+        with Recorder(self._address, self._exam, on_show=self._on_frame(changed), **self._receiving) as self._recorder:
             yield
 
-    @property
-    def _round_trip_s(self) -> float | None:
-        return self._recorder.round_trip_s if self._recorder else None
-
-    def status(self) -> Json:
-        recorder = self._recorder
-        assert recorder
-        problem = None
-        if recorder.error:
-            problem = f"Recording has stopped. {recorder.error}"
-        elif recorder.counts.without_pose and not recorder.recorded:
-            problem = "Frames arrive, but without a valid pose. The terminal says why."
+    def status(self) -> SourceStatus:
+        recorder, problem = self._recorder, None
+        if recorder.lost and not self.latest:
+            problem = f"Frames arrive, but without a valid pose: {recorder.lost}"
         elif recorder.counts.unreadable and not recorder.counts.received:
             problem = "Messages arrive, but cannot be read. The terminal says why."
-        return {
-            "name": str(self._address),
-            "connected": recorder.connected,
-            "problem": problem,
-            "age_is_floor": self._round_trip_s is None,
-        }
+        return SourceStatus(
+            name=str(self._address),
+            connected=recorder.connected,
+            problem=problem,
+            warning=_not_recording(recorder.error),
+            round_trip_s=recorder.round_trip_s,
+        )
 
 
-class FollowedDevice(PoseSource):
+class LinkedSite(Site):
+    """`receive(on_frame=...)` starts to wait for the site."""
+
+    def __init__(self, receive: Callable[..., LinkReceiver]) -> None:
+        self._receive = receive
+
+    @contextmanager
+    def running(self, changed: Callable[[], None]) -> Iterator[None]:
+        with self._receive(on_frame=self._on_frame(changed)) as self._link:
+            yield
+
+    def steer(self, probe_to_world: Floats) -> None:
+        self._link.steer(probe_to_world)
+
+    def status(self) -> SourceStatus:
+        name, link, warning = "remote site", self._link.status, _not_recording(self._link.error)
+        if not link.connected:
+            problem = (
+                "The link is cut. The site keeps dialling." if self._link.connections else "The site has yet to dial."
+            )
+            return SourceStatus(name=name, connected=False, problem=problem, warning=warning, backlog=link.backlog)
+        return SourceStatus(
+            name=name,
+            connected=True,
+            warning=warning or link.problem,
+            steerable=link.steering,
+            frames_per_s=link.frames_per_s,
+            mbit_s=link.mbit_s,
+            round_trip_s=link.round_trip_s,
+            quality=link.quality,
+            backlog=link.backlog,
+        )
+
+
+def _not_recording(error: Exception | None) -> str | None:
+    return f"Recording has stopped. {error}" if error else None
+
+
+class FollowedDevice(SteeringDevice):
     def __init__(self, address: str, pose_name: str | None = None) -> None:
         self._address, self._steering = Address.parse(address), poses.Steering(name=pose_name)
 
@@ -93,5 +93,5 @@ class FollowedDevice(PoseSource):
         with poses.PoseSource(self._address, take, self._steering) as self._source:
             yield
 
-    def status(self) -> Json:
-        return {"name": str(self._address), "connected": self._source.connected}
+    def status(self) -> SourceStatus:
+        return SourceStatus(name=str(self._address), connected=self._source.connected)

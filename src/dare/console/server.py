@@ -16,7 +16,7 @@ from starlette.websockets import WebSocket
 from dare.console.guard import LOOPBACK, Guard
 from dare.console.hub import Hub
 from dare.console.messages import MAX_REQUEST_BYTES
-from dare.console.session import Session
+from dare.console.window import Window
 from dare.errors import DareError
 
 _PAGE = Path(__file__).with_name("static")
@@ -80,4 +80,4 @@ class Console:
         self._server.should_exit = True
 
     async def _converse(self, websocket: WebSocket) -> None:
-        await Session(self._hub, websocket).run()
+        await Window(self._hub, websocket).run()

@@ -61,14 +61,42 @@ export function animation(step) {
   };
 }
 
-/** A row of buttons of which one is pressed. Returns the function that chooses one by its value. */
+/** A row of buttons, whose clicks `chosen(value)` hears. Returns the function that shows one of them as pressed. */
 export function choice(group, chosen) {
-  const choose = (value) => {
+  group.addEventListener("click", ({ target }) => target.closest("button") && chosen(target.closest("button").value));
+  return (value) => {
     for (const button of group.children) button.ariaPressed = button.value === value;
-    chosen(value);
   };
-  group.addEventListener("click", ({ target }) => target.closest("button") && choose(target.closest("button").value));
-  return choose;
+}
+
+/** A field that shows `text()`, and takes a number. Returns the function that brings it up to date. */
+export function typedNumber(field, text, entered) {
+  const show = () => field !== document.activeElement && (field.value = text());
+  let onEntry = "";
+  field.addEventListener("focus", () => {
+    onEntry = field.value;
+    field.select();
+  });
+  field.addEventListener("keydown", ({ key }) => {
+    if (key === "Escape") field.value = onEntry;
+    if (key === "Escape" || key === "Enter") field.blur();
+  });
+  field.addEventListener("blur", () => {
+    const digits = field.value.replace("−", "-").replace(",", ".").replace(/\s|mm|°/g, "");
+    if (digits && field.value !== onEntry) {
+      if (Number.isFinite(Number(digits))) entered(Number(digits));
+      else toast(`“${field.value}” is not a number.`);
+    }
+    show();
+  });
+  return show;
+}
+
+/** One entry of a key: squares of these colours, or a line, and what they mean. */
+export function keyEntry(colours, meaning, className = "") {
+  const entry = make("span");
+  entry.append(...colours.map((colour) => make("i", "", { className, style: `background: ${colour}` })), meaning);
+  return entry;
 }
 
 /** A labelled slider. A double click puts it back to `rest`. */
@@ -88,7 +116,7 @@ export function slider({ label, name, min, max, step, value, rest = value, forma
   input.addEventListener("input", () => set(input.valueAsNumber));
   row.addEventListener("dblclick", () => set(rest));
   show(value);
-  return { row, caption, show };
+  return { row, show };
 }
 
 let toastTimer;

@@ -1,10 +1,10 @@
 // The page's copy of the exam: every frame's pose and segment, but no pixels.
 
-import { Signal } from "./dom.js";
-import { Plane, fromRows, point } from "./geometry.js";
+import { Signal, clamp } from "./dom.js";
+import { Plane, fromRows, landmarksPx, toRows } from "./geometry.js";
+import { arraysIn } from "./link.js";
 
-const PASS_COLOURS = ["#6aa9ff", "#b79cff", "#8fd18a", "#e8cf7a", "#e79ad0"];
-const LIVE_COLOUR = "#ff7a93";
+const PASS_COLOURS = ["#6aa9ff", "#b79cff", "#8fd18a", "#e8cf7a", "#e79ad0", "#f0955e", "#c4e3f7", "#a6b04e"];
 
 export class Exam {
   changed = new Signal();
@@ -15,44 +15,57 @@ export class Exam {
   /** Stretches of frames that share a segment: { segment, start, stop }. */
   runs = [];
   patientToWorld = null;
-  /** Passes from this one on arrived live, and share the live image's colour. */
-  firstLivePass = Infinity;
+  /** How the patient has moved since the first frames were recorded. The poses here have moved with her. */
+  movement = new DOMMatrix();
+  /** The furthest that any frame reaches from its probe's face. */
+  deepestMm = 0;
   #poses = new Float64Array(0);
   #segmentOf = [];
 
-  take({ first, count, first_segment, segments, patient_to_world }, payload) {
+  constructor(link) {
+    const takeAxes = ({ patient_to_world: rows }) => rows && (this.patientToWorld = fromRows(rows.flat()));
+    link.on("patient", takeAxes);
+    link.on("frames", takeAxes);
+    link.on("frames", (header, payload) => this.#take(header, arraysIn(payload)));
+  }
+
+  #take({ first, count, first_segment, segments, movement }, take) {
     this.known = true;
+    if (first === 0) this.movement = movement ? fromRows(movement.flat()) : new DOMMatrix();
     this.segments.length = first_segment;
-    for (const segment of segments) this.segments.push({ ...segment, index: this.segments.length });
-    this.patientToWorld = patient_to_world && fromRows(patient_to_world.flat());
+    for (const segment of segments) this.segments.push(segment);
     this.length = first + count;
     if (this.#poses.length < 12 * this.length) {
       const roomier = new Float64Array(24 * this.length);
       roomier.set(this.#poses);
       this.#poses = roomier;
     }
-    this.#poses.set(new Float64Array(payload.buffer, payload.byteOffset, 12 * count), 12 * first);
-    if (first === 0) this.runs = [];
+    this.#poses.set(take(Float64Array, 12 * count), 12 * first);
+    if (first === 0) [this.runs, this.deepestMm] = [[], 0];
     this.#segmentOf.length = first;
-    for (const index of new Int32Array(payload.buffer, payload.byteOffset + 96 * count, count)) {
+    for (const index of take(Int32Array, count)) {
       const segment = this.segments[index];
       if (this.runs.at(-1)?.segment !== segment) this.runs.push({ segment, start: this.#segmentOf.length });
+      const at = 12 * this.#segmentOf.length;
+      const rowMm = Math.hypot(this.#poses[at + 1], this.#poses[at + 5], this.#poses[at + 9]);
+      this.deepestMm = Math.max(this.deepestMm, segment.crop.rows * rowMm);
       this.runs.at(-1).stop = this.#segmentOf.push(segment);
     }
     this.changed.emit(first === 0);
   }
 
-  /** Tells this exam from another, also after it has grown. */
+  /** Tells this exam from another, also after it has grown or its patient has moved. */
   get signature() {
-    return this.length ? this.#poses.subarray(0, 12).join() : null;
+    const recorded = this.movement.inverse().multiply(this.plane(0).probeToWorld);
+    return toRows(recorded).flat().map((number) => Math.round(1000 * number) + 0).join();
   }
 
-  get passCount() {
-    return new Set(this.runs.map((run) => run.segment.pass)).size;
+  get passes() {
+    return [...new Set(this.runs.map((run) => run.segment.pass))];
   }
 
-  colourOf({ pass }) {
-    return pass >= this.firstLivePass ? LIVE_COLOUR : PASS_COLOURS[pass % PASS_COLOURS.length];
+  colourOf(pass) {
+    return PASS_COLOURS[pass % PASS_COLOURS.length];
   }
 
   plane(index) {
@@ -61,12 +74,11 @@ export class Exam {
 
   /** The frame that lies closest to `plane`, at both ends of the face and at half the depth. */
   nearest(plane) {
-    const imageToWorld = plane.imageToWorld;
-    const wanted = landmarks(plane.segment).map((pixel) => imageToWorld.transformPoint(pixel));
+    const wanted = plane.landmarks;
     const poses = this.#poses;
     let [best, least] = [0, Infinity];
     for (const { segment, start, stop } of this.runs) {
-      const pixels = landmarks(segment);
+      const pixels = landmarksPx(segment);
       for (let index = start; index < stop; index++) {
         let sum = 0;
         for (let k = 0, at = 12 * index; k < pixels.length; k++) {
@@ -81,13 +93,26 @@ export class Exam {
     return best;
   }
 
+  /** The frame whose picture passes closest to a point: { frame, apartMm }. */
+  closestTo({ x, y, z }) {
+    const p = this.#poses;
+    let [frame, least] = [0, Infinity];
+    for (const { segment: { crop }, start, stop } of this.runs) {
+      for (let index = start, at = 12 * start; index < stop; index++, at += 12) {
+        const [dx, dy, dz] = [x - p[at + 3], y - p[at + 7], z - p[at + 11]];
+        const steps = (k) => (dx * p[k] + dy * p[k + 4] + dz * p[k + 8]) / (p[k] ** 2 + p[k + 4] ** 2 + p[k + 8] ** 2);
+        const column = clamp(steps(at), crop.left, crop.left + crop.columns - 1);
+        const row = clamp(steps(at + 1), crop.top, crop.top + crop.rows - 1);
+        const left = (offset, k) => (offset - p[k] * column - p[k + 1] * row) ** 2;
+        const sum = left(dx, at) + left(dy, at + 4) + left(dz, at + 8);
+        if (sum < least) [frame, least] = [index, sum];
+      }
+    }
+    return { frame, apartMm: Math.sqrt(least) };
+  }
+
   /** The recorded frame to start on: the most central and upright. */
   get home() {
     return this.nearest(this.plane(this.length >> 1).at(this.patientToWorld));
   }
-}
-
-function landmarks({ face: [column, row], crop, upward }) {
-  const [half, down] = [crop.columns / 2, upward ? -crop.rows / 2 : crop.rows / 2];
-  return [point(column - half, row), point(column + half, row), point(column, row + down)];
 }

@@ -1,12 +1,18 @@
 // Poses, as DOMMatrix. The probe's frame is in mm at the middle of its face: x along it, y with the beam.
 
+import { clamp } from "./dom.js";
+
 export const point = (x, y, z = 0) => ({ x, y, z });
 export const dotProduct = (a, b) => a.x * b.x + a.y * b.y + a.z * b.z;
+export const plus = (a, b) => point(a.x + b.x, a.y + b.y, a.z + b.z);
 export const minus = (a, b) => point(a.x - b.x, a.y - b.y, a.z - b.z);
 export const times = (a, factor) => point(a.x * factor, a.y * factor, a.z * factor);
 export const length = (a) => Math.hypot(a.x, a.y, a.z);
 export const unit = (a) => times(a, 1 / length(a));
 export const cross = (a, b) => point(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x);
+/** What is left of `a` without its part along the unit vector `b`. */
+export const across = (a, b) => minus(a, times(b, dotProduct(a, b)));
+export const pointIn = (numbers, index) => point(numbers[3 * index], numbers[3 * index + 1], numbers[3 * index + 2]);
 export const degrees = (radians) => (radians * 180) / Math.PI;
 
 /** From 12 or 16 numbers, row by row. */
@@ -19,6 +25,23 @@ export function toRows(matrix) {
 }
 
 export const axis = (matrix, column) => point(matrix[`m${column}1`], matrix[`m${column}2`], matrix[`m${column}3`]);
+
+export function fromAxes(x, y, z, origin) {
+  return new DOMMatrix([x, y, z, origin].flatMap((v, column) => [v.x, v.y, v.z, column === 3 ? 1 : 0]));
+}
+
+/** The point of a polygon, or of its inside, that is nearest to `target`. */
+export function nearestWithin(polygon, target) {
+  let [nearest, within] = [polygon[0], false];
+  polygon.forEach((to, index) => {
+    const from = polygon.at(index - 1);
+    const [edge, offset] = [minus(to, from), minus(target, from)];
+    if (from.y > target.y !== to.y > target.y && offset.x < (offset.y * edge.x) / edge.y) within = !within;
+    const onEdge = plus(from, times(edge, clamp(dotProduct(offset, edge) / (dotProduct(edge, edge) || 1), 0, 1)));
+    if (length(minus(onEdge, target)) < length(minus(nearest, target))) nearest = onEdge;
+  });
+  return within ? target : nearest;
+}
 
 export function boundsOf(points) {
   const bounds = { left: Infinity, right: -Infinity, top: Infinity, bottom: -Infinity };
@@ -40,6 +63,11 @@ export function fitted(bounds, left, top, width, height) {
     .translate(-(bounds.left + bounds.right) / 2, -(bounds.top + bounds.bottom) / 2);
 }
 
+export function landmarksPx({ face: [column, row], crop, upward }) {
+  const [half, down] = [crop.columns / 2, upward ? -crop.rows / 2 : crop.rows / 2];
+  return [point(column - half, row), point(column + half, row), point(column, row + down)];
+}
+
 /** An image in space: a rigid probe pose, and the pixel size, skew and flip that place pixels under the probe. */
 export class Plane {
   constructor(probeToWorld, imageToProbe, segment) {
@@ -47,17 +75,22 @@ export class Plane {
   }
 
   static of(imageToWorld, segment) {
-    const [across, down] = [axis(imageToWorld, 1), axis(imageToWorld, 2)];
-    const x = unit(across);
+    const [along, down] = [axis(imageToWorld, 1), axis(imageToWorld, 2)];
+    const x = unit(along);
     const z = times(unit(cross(x, down)), segment.upward ? -1 : 1);
     const y = cross(z, x);
     const [column, row] = segment.face;
     const face = imageToWorld.transformPoint(point(column, row));
     return new Plane(
-      new DOMMatrix([x, y, z, face].flatMap((v) => [v.x, v.y, v.z, v === face ? 1 : 0])),
-      new DOMMatrix([length(across), 0, dotProduct(down, x), dotProduct(down, y), 0, 0]).translate(-column, -row),
+      fromAxes(x, y, z, face),
+      new DOMMatrix([length(along), 0, dotProduct(down, x), dotProduct(down, y), 0, 0]).translate(-column, -row),
       segment,
     );
+  }
+
+  /** For a picture that came with no pose, and so with no scale. */
+  static unplaced(segment) {
+    return Object.assign(Plane.of(new DOMMatrix(), segment), { unscaled: true });
   }
 
   at(probeToWorld) {
@@ -66,6 +99,18 @@ export class Plane {
 
   get imageToWorld() {
     return this.probeToWorld.multiply(this.imageToProbe);
+  }
+
+  /** Both ends of the face, and the middle of the picture. */
+  get landmarks() {
+    const { imageToWorld } = this;
+    return landmarksPx(this.segment).map((pixel) => imageToWorld.transformPoint(pixel));
+  }
+
+  /** How far the furthest of its landmarks lies from that of `other`. */
+  distanceMm(other) {
+    const theirs = other.landmarks;
+    return Math.max(...this.landmarks.map((landmark, index) => length(minus(landmark, theirs[index]))));
   }
 
   /** From a canvas that holds the cropped picture, where a pixel's centre is at a half. */

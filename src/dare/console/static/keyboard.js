@@ -9,10 +9,11 @@ const BINDINGS = new Map(
   Object.entries(MOTIONS).flatMap(([name, { keys }]) => keys.map((code, up) => [code, { name, sign: up ? 1 : -1 }])),
 );
 
-/** `actions` maps other key codes to functions. `clutch(held)` follows the space bar. */
+/** `actions` is a Map from other key codes to functions. `clutch(held)` follows the space bar. */
 export function useKeyboard(probe, actions, clutch) {
   const heldSince = new Map();
   let pace = 1;
+  let tabbed = false;
   // Only a clutch that the space bar holds is let go here. The button's stays on while another window is in use.
   let spaceHeld = false;
   const holdSpace = (held) => held !== spaceHeld && clutch((spaceHeld = held));
@@ -30,12 +31,13 @@ export function useKeyboard(probe, actions, clutch) {
   addEventListener("keydown", (event) => {
     const { code } = event;
     pace = event.shiftKey ? FINE : 1;
+    tabbed ||= code === "Tab";
     if (event.metaKey) heldSince.clear(); // macOS sends no keyup while Command is down.
-    if (!isOurs(event) || !(BINDINGS.has(code) || code in actions || code === "Space")) return;
+    if (!isOurs(event, tabbed) || !(BINDINGS.has(code) || actions.has(code) || code === "Space")) return;
     event.preventDefault();
     if (event.repeat) return;
     if (code === "Space") return holdSpace(true);
-    if (code in actions) return actions[code]();
+    if (actions.has(code)) return actions.get(code)();
     const { name, sign } = BINDINGS.get(code);
     probe.nudge({ [name]: sign * pace * MOTIONS[name].step });
     heldSince.set(code, performance.now());
@@ -50,15 +52,15 @@ export function useKeyboard(probe, actions, clutch) {
     heldSince.clear();
     holdSpace(false);
   });
-
-  // A control that was clicked hands the keys back to the probe. One reached with Tab keeps its own.
-  addEventListener("click", ({ detail }) => {
-    const control = document.activeElement;
-    if (detail && control.matches(":is(header, main) :is(button, input)")) control.blur();
-  });
+  addEventListener("pointerdown", () => (tabbed = false), true);
 }
 
-function isOurs({ code, target, ctrlKey, metaKey, altKey }) {
-  if (ctrlKey || metaKey || altKey || $("dialog[open]")) return false;
-  return !(target.matches("input, select, button") && /^(Arrow|Space|Home)/.test(code));
+/** A control that was reached with Tab keeps the keys that it uses. One that was clicked leaves them to the probe. */
+function isOurs({ code, key, target, ctrlKey, metaKey, altKey }, tabbed) {
+  if (altKey || target.matches(".typed") || $("dialog[open]")) return false;
+  if (ctrlKey || metaKey) return code === "KeyZ" && key === "z";
+  const own = target.matches("select, [type=range]")
+    ? /^(Arrow|Space|Home)/
+    : target.matches("button, input") && /^Space/;
+  return !(tabbed && own && own.test(code));
 }

@@ -4,6 +4,16 @@ import { Signal } from "./dom.js";
 
 const RETRY_MS = 500;
 
+/** Returns `take(Type, length)`, which gives the payload's arrays one after another. */
+export function arraysIn(payload) {
+  let taken = payload.byteOffset;
+  return (Type, length) => {
+    const array = new Type(payload.buffer, taken, length);
+    taken += array.byteLength;
+    return array;
+  };
+}
+
 export class Link {
   /** Emits "open", "away" or "refused". */
   state = new Signal();

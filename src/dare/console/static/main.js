@@ -1,76 +1,81 @@
 // Makes the parts of the console and joins them up.
 
+import { Bookmarks } from "./bookmarks.js";
+import { Caliper } from "./caliper.js";
 import { Coverage } from "./coverage.js";
 import { $, setText, toast } from "./dom.js";
 import { Exam } from "./exam.js";
 import { followDevice } from "./follow.js";
 import { useGamepad } from "./gamepad.js";
+import { showHelp } from "./help.js";
+import { keepState } from "./keepsake.js";
 import { useKeyboard } from "./keyboard.js";
 import { Link } from "./link.js";
 import { Live } from "./live.js";
 import { showMeters } from "./meters.js";
 import { Methods } from "./methods.js";
-import { useMouse } from "./mouse.js";
-import { inherited, watchConnection } from "./offline.js";
-import { showLevels, showMotions, showSweepSlider } from "./panel.js";
+import { showMotions } from "./motions.js";
+import { watchConnection } from "./offline.js";
+import { showLevels, showSweepSlider } from "./panel.js";
+import { usePointer } from "./pointer.js";
 import { Preview } from "./preview.js";
 import { Probe } from "./probe.js";
 import { Scene } from "./scene.js";
 import { Shading } from "./shading.js";
+import { showSite, steerSite } from "./site.js";
+import { Skin } from "./skin.js";
 import { saveSnapshot } from "./snapshot.js";
+import { Tabs } from "./tabs.js";
+import { useUndo } from "./undo.js";
+import { Zoom } from "./zoom.js";
 
 const link = new Link();
-const exam = new Exam();
-const probe = new Probe(exam);
+const exam = new Exam(link);
+const skin = new Skin(link);
+export const probe = new Probe(exam, skin);
 const shading = new Shading();
+const zoom = new Zoom();
 const methods = new Methods(link);
-export const preview = new Preview({ link, exam, probe, shading, methods });
+export const preview = new Preview({ link, exam, probe, shading, zoom, methods });
 export const live = new Live(link, shading);
-new Scene($("#scene .field"), { exam, probe, preview, live });
-new Coverage($("#coverage .field"), { link, exam, probe });
+const caliper = new Caliper(preview);
+const bookmarks = new Bookmarks(probe);
+const tabs = new Tabs(link);
+new Scene($("#scene"), { exam, skin, probe, preview, live });
+export const coverage = new Coverage($("#coverage"), { link, exam, skin, probe });
 showMotions(probe);
 showLevels(shading);
 showSweepSlider(exam, probe);
 showMeters(preview);
-
-// The pose outlasts a lost connection and a restart, provided that the exam is the same one.
-let kept = inherited();
-if (kept?.methods) methods.state = kept.methods;
-link.on("hello", ({ title, first_live_pass }) => {
-  setText($("#exam-title"), title);
-  exam.firstLivePass = first_live_pass;
-});
-link.state.listen((state) => {
-  if (!probe.plane) return;
-  if (state === "open") return probe.putDown();
-  kept = { exam: exam.signature, pose: [...probe.plane.probeToWorld.toFloat64Array()], frame: probe.frame };
-});
-watchConnection(link, () => ({ ...kept, methods: methods.state }));
+showSite(link);
+steerSite(link, probe);
+watchConnection(link, keepState(link, exam, { shading, methods, zoom, tabs, skin }, { probe, bookmarks }));
+link.on("hello", ({ title }) => setText($("#exam-title"), title));
 link.on("error", ({ message }) => toast(message));
-link.on("frames", (header, payload) => exam.take(header, payload));
-exam.changed.listen((replaced) => {
-  if (!exam.length) return probe.putDown();
-  if (!replaced) return;
-  const same = kept?.exam === exam.signature;
-  probe.goTo(same && kept.frame < exam.length ? kept.frame : exam.home);
-  if (same) probe.place(new DOMMatrix(kept.pose));
-  kept = null;
-});
+
+/** Each thing that a key does, with the button that does the same. */
+const ACTIONS = [
+  { codes: ["KeyN"], button: "#snap", act: () => probe.snap() },
+  { codes: ["Home"], button: "#home", act: () => probe.plane && probe.goTo(exam.home) },
+  { codes: ["KeyZ"], button: "#undo", act: useUndo(probe) },
+  { codes: ["KeyT"], button: "#quarter-turn", act: () => probe.nudge({ rotate: 90 }) },
+  { codes: ["KeyB"], button: "#bookmark", act: () => bookmarks.add() },
+  { codes: ["KeyP"], button: "#snapshot", act: () => saveSnapshot(preview, shading) },
+  { codes: ["KeyH"], button: "#show-help", act: () => showHelp(methods) },
+  { codes: ["KeyM"], act: usePointer(preview.screens, probe, caliper) },
+  { codes: ["Delete", "Backspace"], act: () => caliper.clear() },
+  { codes: ["KeyC"], act: () => tabs.toggleCoverage() },
+  { codes: ["Equal", "NumpadAdd"], act: () => preview.screens[0].zoomBy(Math.SQRT2) },
+  { codes: ["Minus", "NumpadSubtract"], act: () => preview.screens[0].zoomBy(Math.SQRT1_2) },
+  ...Array.from({ length: 9 }, (_, index) => ({
+    codes: [`Digit${index + 1}`],
+    act: () => methods.chooseNumber(index),
+  })),
+];
+for (const { button, act } of ACTIONS) if (button) $(button).addEventListener("click", act);
 
 const clutch = followDevice(link, probe);
-const actions = {
-  KeyN: () => probe.snap(),
-  Home: () => probe.plane && probe.goTo(exam.home),
-  KeyM: useMouse(preview.screens, probe),
-  KeyC: () => $("#side").classList.toggle("covering"),
-  KeyP: () => saveSnapshot(preview, shading),
-  KeyH: () => $("#help").showModal(),
-};
-for (let digit = 1; digit <= 9; digit++) actions[`Digit${digit}`] = () => methods.chooseNumber(digit - 1);
-useKeyboard(probe, actions, clutch);
+useKeyboard(probe, new Map(ACTIONS.flatMap(({ codes, act }) => codes.map((code) => [code, act]))), clutch);
 useGamepad(probe, clutch);
-$("#snapshot").addEventListener("click", actions.KeyP);
-$("#show-help").addEventListener("click", actions.KeyH);
-for (const tab of document.querySelectorAll(".other-tab")) tab.addEventListener("click", actions.KeyC);
 
 link.connect();

@@ -2,24 +2,56 @@
 
 import { dot, font, ink, roundStep, stroke } from "./canvas.js";
 import { clamp } from "./dom.js";
-import { boundsOf, fitted, point } from "./geometry.js";
+import { boundsOf, fitted, length, minus, plus, point } from "./geometry.js";
 
-/** Where the picture goes in a field, with room left for its marks. `em` is the size of their text. */
-export function probeToField(plane, width, height, em) {
+/**
+ * Where the picture goes in a field, with room left for its marks, whose text has the size `em`.
+ * `box` is the part of the field that it fills, and `centre` the point of the probe's frame in the middle of that.
+ */
+export function layOut(plane, width, height, em, { factor, centre: wanted } = { factor: 1, centre: point(0, 0) }) {
   const [left, top, right, bottom] = [2.2, 1.7, 3.4, 0.8].map((margin) => margin * em);
-  return fitted(boundsOf(plane.outline), left, top, width - left - right, height - top - bottom);
+  const room = boundsOf([point(left, top), point(width - right, height - bottom)]);
+  const picture = boundsOf(plane.outline);
+  const scale = factor * fitted(picture, left, top, room.width, room.height).a;
+  const half = point(
+    Math.min(picture.width, room.width / scale) / 2,
+    Math.min(picture.height, room.height / scale) / 2,
+  );
+  const centre = point(
+    clamp(wanted.x, picture.left + half.x, picture.right - half.x),
+    clamp(wanted.y, picture.top + half.y, picture.bottom - half.y),
+  );
+  const toField = new DOMMatrix()
+    .translate(left + room.width / 2, top + room.height / 2)
+    .scale(scale)
+    .translate(-centre.x, -centre.y);
+  const box = boundsOf([minus(centre, half), plus(centre, half)].map((corner) => toField.transformPoint(corner)));
+  return { toField, box, centre, em, width, height, zoomed: factor > 1 };
 }
 
-export function drawMarks(context, plane, toField, em, colour, caliper) {
-  const outline = plane.outline.map((corner) => toField.transformPoint(corner));
-  const box = boundsOf(outline);
-  context.font = font(0.85 * em);
-  context.textBaseline = "middle";
-  drawDepthScale(context, box, toField, em);
+export function drawMarks(context, plane, layout, colour, caliper) {
+  const { toField, box, em } = layout;
+  if (caliper) drawCaliper(context, caliper, toField, em);
+  if (layout.zoomed) blackenMargins(context, layout);
+  Object.assign(context, { font: font(0.85 * em), textAlign: "left", textBaseline: "middle" });
+  if (!plane.unscaled) drawDepthScale(context, box, toField, em);
   drawGreyBar(context, box, em);
-  const leftOfFace = Math.min(...outline.filter(({ y }) => y < box.top + 0.02 * box.height).map(({ x }) => x));
-  dot(context, point(leftOfFace + 0.4 * em, box.top - 0.8 * em), 0.36 * em, colour);
-  if (caliper) drawCaliper(context, caliper, toField, box, em);
+  const { top, height } = boundsOf(plane.outline);
+  const leftOfFace = boundsOf(plane.outline.filter(({ y }) => y < top + 0.02 * height)).left;
+  const markX = clamp(toField.transformPoint(point(leftOfFace, 0)).x, box.left, box.left + 0.35 * box.width);
+  dot(context, point(markX + 0.4 * em, box.top - 0.8 * em), 0.36 * em, colour);
+  if (!caliper) return;
+  // Above the picture, the reading hides nothing.
+  Object.assign(context, { font: `600 ${font(1.15 * em)}`, textAlign: "right", fillStyle: ink("accent") });
+  context.fillText(caliperText(caliper), box.right, box.top - 0.8 * em);
+}
+
+function blackenMargins(context, { box, width, height }) {
+  context.beginPath();
+  context.rect(0, 0, width, height);
+  context.rect(box.left, box.top, box.width, box.height);
+  context.fillStyle = "#000";
+  context.fill("evenodd");
 }
 
 function drawDepthScale(context, box, toField, em) {
@@ -47,29 +79,20 @@ function drawGreyBar(context, box, em) {
   context.fillRect(Math.round(box.left - 1.3 * em), box.top, Math.round(0.45 * em), height);
 }
 
-function drawCaliper(context, [from, to], toField, box, em) {
-  const ends = [from, to].map((end) => toField.transformPoint(end));
+function drawCaliper(context, endsMm, toField, em) {
+  const ends = endsMm.map((end) => toField.transformPoint(end));
   const arm = 0.5 * em;
-  for (const [colour, width] of [["#000a", 3.5], [ink("accent"), 1.5]]) {
-    stroke(context, ends, colour, { width, dash: [3, 4] });
+  for (const [colour, width] of [
+    ["#000a", 3.5],
+    [ink("accent"), 1.5],
+  ]) {
+    stroke(context, ends, colour, { width, dash: [2, 6] });
     for (const { x, y } of ends) {
       stroke(context, [point(x - arm, y), point(x + arm, y)], colour, { width });
       stroke(context, [point(x, y - arm), point(x, y + arm)], colour, { width });
     }
   }
-  const text = caliperText([from, to]);
-  context.font = `600 ${font(1.05 * em)}`;
-  const width = context.measureText(text).width + em;
-  const x = clamp(ends[1].x + em, box.left, box.right - width);
-  const y = clamp(ends[1].y + 1.5 * em, box.top + em, box.bottom - em);
-  context.beginPath();
-  context.roundRect(x, y - 0.85 * em, width, 1.7 * em, 0.3 * em);
-  context.fillStyle = "#000c";
-  context.fill();
-  context.fillStyle = ink("accent");
-  context.fillText(text, x + em / 2, y + 1);
 }
 
-export function caliperText([from, to]) {
-  return `${Math.hypot(to.x - from.x, to.y - from.y).toFixed(1)} mm`;
-}
+export const caliperMm = ([from, to]) => length(minus(to, from));
+export const caliperText = (ends) => `${caliperMm(ends).toFixed(1)} mm`;

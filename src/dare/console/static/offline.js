@@ -15,10 +15,11 @@ const WORDS = {
   ],
 };
 
-/** `keepsake()` gives the state that the next page should start from. */
+/** `keepsake()` gives the text that the next page should start from. */
 export function watchConnection(link, keepsake) {
   const dialog = $("#offline");
   const field = $("input", dialog);
+  const complain = (text) => setText($(".warning", dialog), text);
   let offline = false;
   link.state.listen((state) => {
     offline = state !== "open";
@@ -28,25 +29,18 @@ export function watchConnection(link, keepsake) {
     if (!dialog.open) dialog.showModal();
   });
   dialog.addEventListener("close", () => offline && dialog.showModal());
-  field.addEventListener("input", () => field.setCustomValidity(""));
-  $("form", dialog).addEventListener("submit", (event) => {
+  field.addEventListener("input", () => complain(""));
+  $("form", dialog).addEventListener("submit", async (event) => {
     event.preventDefault();
     const [address] = field.value.match(/http:\/\/(127\.0\.0\.1|localhost):\d+\/[\w-]+/) ?? [];
-    if (!address || `${address}/` === location.href) {
-      field.setCustomValidity("Paste the whole of the new address, from http://127.0.0.1 to its end.");
-      return field.reportValidity();
-    }
-    location.assign(`${address}/#${encodeURIComponent(JSON.stringify(keepsake()))}`);
+    if (!address) return complain("Paste the whole of the new address, from http://127.0.0.1 to its end.");
+    if (await answers(address)) location.assign(`${address}/#${keepsake()}`);
+    else complain("No console answers at that address. Copy it again, whole, from the terminal.");
   });
 }
 
-/** The state that an earlier page handed over, or null. */
-export function inherited() {
-  const text = location.hash.slice(1);
-  history.replaceState(null, "", location.pathname);
-  try {
-    return JSON.parse(decodeURIComponent(text));
-  } catch {
-    return null;
-  }
+/** This page could not be loaded again, so it stays until the next is known to be there. */
+function answers(address) {
+  const icon = Object.assign(new Image(), { src: `${address}/icon.svg` });
+  return icon.decode().then(() => true, () => false);
 }

@@ -1,22 +1,6 @@
-// The controls for the probe and the picture's levels, and the slider along the sweep.
+// The controls for the picture's levels, and the slider along the sweep.
 
-import { $, TEXT_MS, count, make, paced, setText, signed, slider } from "./dom.js";
-import { MOTIONS } from "./probe.js";
-
-const ARROWS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓" };
-
-export function showMotions(probe) {
-  const shows = Object.entries(MOTIONS).map(([name, { unit, keys, range }]) => {
-    const label = name[0].toUpperCase() + name.slice(1);
-    const format = (value) => signed(value, 1) + (unit === "mm" ? " mm" : unit);
-    const control = { label, name, min: -range, max: range, step: 0.1, value: 0, format };
-    const { row, caption, show } = slider(control, (value) => probe.set({ [name]: value }));
-    caption.append(...keys.map((code) => make("kbd", ARROWS[code] ?? code.at(-1))));
-    $("#motions").append(row);
-    return () => show(probe.offsets[name]);
-  });
-  probe.moved.listen(paced(TEXT_MS, () => shows.forEach((show) => show())));
-}
+import { $, TEXT_MS, count, paced, setText, signed, slider } from "./dom.js";
 
 export function showLevels(shading) {
   const controls = [
@@ -24,22 +8,26 @@ export function showLevels(shading) {
     { label: "Contrast", name: "contrast", min: 0.5, max: 2, step: 0.05, format: (value) => value.toFixed(2) },
   ];
   for (const control of controls) {
-    const value = shading.settings[control.name];
-    $("#levels").append(slider({ ...control, value }, (level) => shading.set({ [control.name]: level })).row);
+    const { name } = control;
+    const { row, show } = slider(
+      { ...control, value: shading.state[name] },
+      (level) => (shading.state = { [name]: level }),
+    );
+    shading.changed.listen(() => show(shading.state[name]));
+    $("#levels").append(row);
   }
-  $("#marking").checked = shading.settings.marking;
-  $("#marking").addEventListener("change", ({ target }) => shading.set({ marking: target.checked }));
+  shading.changed.listen(() => ($("#marking").checked = shading.state.marking));
+  $("#marking").addEventListener("change", ({ target }) => (shading.state = { marking: target.checked }));
 }
 
 export function showSweepSlider(exam, probe) {
   const along = $("#along");
-  along.addEventListener("input", () => probe.goTo(along.valueAsNumber));
-  $("#snap").addEventListener("click", () => probe.snap());
+  along.addEventListener("input", () => probe.carryTo(along.valueAsNumber));
 
   const showPlace = paced(TEXT_MS, () => {
-    along.disabled = $("#snap").disabled = !probe.plane;
+    for (const control of [along, $("#snap"), $("#home")]) control.toggleAttribute("disabled", !probe.plane);
     if (!probe.plane) return setText($("#along-text"), "");
-    const frame = probe.onFrame ? probe.frame : exam.nearest(probe.plane);
+    const frame = probe.nearestFrame;
     along.max = exam.length - 1;
     along.value = frame;
     const { pass, name } = exam.plane(frame).segment;
@@ -47,9 +35,9 @@ export function showSweepSlider(exam, probe) {
     setText($("#along-text"), `${probe.onFrame ? "On" : "Near"} frame ${frame} · pass ${pass}`);
   });
   const showPasses = paced(4 * TEXT_MS, () => {
-    setText($("#exam-size"), `${count(exam.length, "frame")} in ${count(exam.passCount, "pass", "passes")}`);
+    setText($("#exam-size"), `${count(exam.length, "frame")} in ${count(exam.passes.length, "pass", "passes")}`);
     const percent = (frame) => `${((100 * frame) / exam.length).toFixed(1)}%`;
-    const band = ({ segment, start, stop }) => `${exam.colourOf(segment)}99 ${percent(start)} ${percent(stop)}`;
+    const band = ({ segment, start, stop }) => `${exam.colourOf(segment.pass)}99 ${percent(start)} ${percent(stop)}`;
     along.style.setProperty("--track", exam.length ? `linear-gradient(to right, ${exam.runs.map(band)})` : "");
     showPlace();
   });

@@ -1,53 +1,54 @@
-// The 3D view: the swept passes, the probe and its plane. It is orthographic, so a plane's image maps affinely.
+// The 3D view: the skin, the swept passes, the probe and its plane.
+// It is orthographic, so a plane's image maps affinely.
 
-import { Surface, ink, roundStep, stroke, trace } from "./canvas.js";
-import { $, VIEW_MS, clamp, paced } from "./dom.js";
+import { Surface, font, ink, stroke, trace } from "./canvas.js";
+import { $, VIEW_MS, clamp, keyEntry, paced, remPx } from "./dom.js";
 import { onDrag, onWheel } from "./drag.js";
-import { boundsOf, fitted, point } from "./geometry.js";
+import { axis, boundsOf, dotProduct, fitted, point, pointIn, unit } from "./geometry.js";
 import { BODY_HEIGHT, drawProbe, halfFaceMm } from "./probe-body.js";
 
 const FIRST_CAMERA = { turn: -48, tilt: 20, zoom: 1 };
 const MOST_RIBS = 48;
 const MOST_PATH_POINTS = 500;
 const MARGIN_PX = 10;
-const REGROW_MS = 1000;
+const SKIN_SHADES = 12;
+const MOST_NAMED_PASSES = 4;
 
 export class Scene {
   #camera = { ...FIRST_CAMERA };
   #worldToView = null;
   #ribs = [];
   #paths = [];
-  #regrowTimer = null;
+  #key = "";
+  #element;
   #parts;
   #passes;
   #front;
 
   constructor(element, parts) {
     this.#parts = parts;
+    this.#element = element;
+    const field = $(".field", element);
     const redraw = paced(VIEW_MS, () => this.#drawPasses());
     const redrawFront = paced(VIEW_MS, () => this.#drawFront());
-    this.#passes = new Surface($("canvas", element), redraw);
-    this.#front = new Surface($("canvas + canvas", element), redraw);
+    this.#passes = new Surface($("canvas", field), redraw);
+    this.#front = new Surface($("canvas + canvas", field), redraw);
     parts.preview.shown.listen(redrawFront);
     parts.live.shown.listen(redrawFront);
-    parts.exam.changed.listen((replaced) => {
-      const regrow = () => {
-        this.#regrowTimer = null;
-        this.#sample();
-        redraw();
-      };
-      if (replaced) regrow();
-      else this.#regrowTimer ??= setTimeout(regrow, REGROW_MS);
-    });
+    // The skin comes anew whenever the exam has changed, but not often.
+    parts.skin.changed.listen(redraw);
+    parts.exam.changed.listen((replaced) => replaced && !(parts.exam.length && this.#worldToView) && redraw());
     const look = (change) => {
       Object.assign(this.#camera, change);
       redraw();
     };
-    onDrag(element, () => (right, down) => {
+    const zoomBy = (ratio) => look({ zoom: clamp(this.#camera.zoom * ratio, 0.3, 8) });
+    const move = (right, down) => {
       look({ turn: this.#camera.turn - right / 2, tilt: clamp(this.#camera.tilt + down / 2, -90, 90) });
-    });
-    onWheel(element, (notches) => look({ zoom: clamp(this.#camera.zoom * 1.15 ** notches, 0.3, 8) }));
-    element.addEventListener("dblclick", () => look(FIRST_CAMERA));
+    };
+    onDrag(field, () => ({ move }), zoomBy);
+    onWheel(field, (notches) => zoomBy(1.15 ** notches));
+    field.addEventListener("dblclick", () => look(FIRST_CAMERA));
   }
 
   /** A few frames' outlines and the path of the face stand for each pass, however long it is. */
@@ -58,7 +59,7 @@ export class Scene {
     this.#ribs = [];
     this.#paths = [];
     for (const { segment, start, stop } of exam.runs) {
-      const colour = exam.colourOf(segment);
+      const colour = exam.colourOf(segment.pass);
       const points = [];
       for (let index = start; index < stop + stride - 1; index += stride) {
         const { outline, probeToWorld } = exam.plane(Math.min(index, stop - 1));
@@ -76,14 +77,15 @@ export class Scene {
     const context = this.#passes.fresh();
     this.#worldToView = null;
     if (exam.length && this.#passes.visible) {
+      this.#sample();
       this.#aim();
       const project = (points) => points.map((corner) => this.#worldToView.transformPoint(corner));
-      this.#drawSkin(context);
       for (const { colour, points } of this.#ribs) {
         stroke(context, project(points), `${colour}40`, { closed: true });
         context.fillStyle = `${colour}06`;
         context.fill();
       }
+      this.#drawSkin(context);
       for (const { colour, points } of this.#paths) stroke(context, project(points), colour, { width: 1.5 });
     }
     this.#drawFront();
@@ -103,22 +105,53 @@ export class Scene {
     this.#worldToView = toView.scale(1, 1, toView.a).multiply(worldToCamera);
   }
 
+  /** Triangles of one shade are filled together, which is quick and leaves no seams. */
   #drawSkin(context) {
-    const { patientToWorld } = this.#parts.exam;
-    const toPatient = patientToWorld.inverse();
-    const seen = this.#ribs.flatMap((rib) => rib.points).map((corner) => toPatient.transformPoint(corner));
-    const bounds = boundsOf(seen.map(({ x, z }) => point(x, z)));
-    const step = roundStep(Math.max(bounds.width, bounds.height, 1) / 10);
-    const [left, near] = [bounds.left, bounds.top].map((edge) => Math.floor(edge / step));
-    const [right, far] = [bounds.right, bounds.bottom].map((edge) => Math.ceil(edge / step));
-    const toView = this.#worldToView.multiply(patientToWorld).scale3d(step);
-    const line = (...ends) => stroke(context, ends.map(([x, z]) => toView.transformPoint(point(x, 0, z))), "#ffffff12");
-    for (let x = left; x <= right; x++) line([x, near], [x, far]);
-    for (let z = near; z <= far; z++) line([left, z], [right, z]);
+    const { points, outward, triangles } = this.#parts.skin;
+    const toView = this.#worldToView;
+    const towardsEye = unit(point(-toView.m13, -toView.m23, -toView.m33));
+    const corners = Array.from({ length: points.length / 3 }, (_, index) =>
+      toView.transformPoint(pointIn(points, index)),
+    );
+    const shades = Array.from({ length: SKIN_SHADES }, () => new Path2D());
+    for (let at = 0; at < triangles.length; at += 3) {
+      const facing = Math.abs(dotProduct(pointIn(outward, triangles[at]), towardsEye));
+      const shade = shades[Math.min(Math.floor(facing * SKIN_SHADES), SKIN_SHADES - 1)];
+      trace(
+        shade,
+        [0, 1, 2].map((corner) => corners[triangles[at + corner]]),
+      );
+    }
+    context.fillStyle = ink("skin");
+    shades.forEach((shade, level) => {
+      context.globalAlpha = 0.2 + (0.4 * level) / SKIN_SHADES;
+      context.fill(shade);
+    });
+    context.globalAlpha = 1;
+  }
+
+  #showKey() {
+    const { exam, skin, live } = this.#parts;
+    const { passes } = exam;
+    const entries = passes.slice(-MOST_NAMED_PASSES).map((pass) => [[exam.colourOf(pass)], `pass ${pass}`]);
+    if (passes.length > MOST_NAMED_PASSES)
+      entries.unshift([
+        passes
+          .slice(0, -MOST_NAMED_PASSES)
+          .slice(-4)
+          .map((pass) => exam.colourOf(pass)),
+        "earlier",
+      ]);
+    if (skin.points.length) entries.push([[ink("skin")], "skin"]);
+    if (live.plane) entries.push([[ink("live")], "live", "line"]);
+    if (this.#key === (this.#key = entries.join())) return;
+    $(".key", this.#element).replaceChildren(...entries.map((entry) => keyEntry(...entry)));
   }
 
   #drawFront() {
     const { preview, probe, live } = this.#parts;
+    if (!this.#front.visible) return;
+    this.#showKey();
     const context = this.#front.fresh();
     const [screen] = preview.screens;
     const plane = screen.plane ?? probe.plane;
@@ -142,5 +175,33 @@ export class Scene {
     }
     stroke(context, edgeOf(plane), ink("accent"), { closed: true, width: 1.5 });
     drawProbe(context, plane, probeToView);
+    this.#pointTo(context, plane);
+  }
+
+  /** An arrow at the edge of the view, towards a probe that has left it. */
+  #pointTo(context, plane) {
+    const { exam } = this.#parts;
+    const { width, height } = this.#front;
+    const [em, face] = [remPx(), axis(plane.probeToWorld, 4)];
+    const { x, y } = this.#worldToView.transformPoint(face);
+    const away = x < 0 || x > width || y < 0 || y > height;
+    const text = away ? `Probe, ${exam.closestTo(face).apartMm.toFixed(0)} mm from the sweep` : null;
+    $(".field", this.#element).ariaLabel = text;
+    if (!away) return;
+    const tip = point(clamp(x, em / 2, width - em / 2), clamp(y, em / 2, height - em / 2));
+    const toTip = new DOMMatrix()
+      .translate(tip.x, tip.y)
+      .rotateFromVector(x - width / 2, y - height / 2)
+      .scale(em);
+    const arrow = [point(-0.9, -0.55), point(0, 0), point(-0.9, 0.55)].map((corner) => toTip.transformPoint(corner));
+    stroke(context, arrow, ink("accent"), { width: 2.5 });
+    Object.assign(context, {
+      font: font(0.9 * em),
+      fillStyle: ink("accent"),
+      textAlign: "center",
+      textBaseline: "middle",
+    });
+    const half = context.measureText(text).width / 2 + 2 * em;
+    context.fillText(text, clamp(tip.x, half, width - half), clamp(tip.y, 2.2 * em, height - 2.2 * em));
   }
 }
