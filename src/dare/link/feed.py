@@ -42,9 +42,10 @@ from dare.link.steering import OnPose, PoseGate, RemotePose
 from dare.link.video import LOSSLESS, Framing, VideoEncoder, grey_of
 from dare.live.shown import ShownFrame
 
-_LIVE_SHARE, _SHARE_AT_REST, _SHARE_IN_DOUBT = 0.88, 0.4, 0.25
-"""Of the rate: as a rule; while a lossless frame stands in for the live one; and while receipts are overdue."""
-_OVERDUE_S = 0.12
+_LIVE_SHARE, _SHARE_AT_REST = 0.88, 0.4
+"""Of the rate: as a rule, and while a lossless frame stands in for the live one."""
+_OVERDUE_S, _OVERDUE_SLOWING = 0.12, 3
+"""While receipts are this late, only live frames are sent, and this many times fewer."""
 _RESENT_TRIPS = 1.3
 """A lost packet holds receipts up by about a round trip. If they take longer than this, the link has stalled."""
 _LIVE_CREDIT_S = 0.07
@@ -189,13 +190,13 @@ class Feed:
             frame, likeness, self._newest_sent = self._newest, self._rest.likeness, True
             now_s, area_px = time.monotonic(), math.prod(frame.pixels.shape[:2])
             share = _LIVE_SHARE if likeness == Likeness.DIFFERENT else _SHARE_AT_REST
-            share = _SHARE_IN_DOUBT if self._pacer.overdue_s(now_s) > _OVERDUE_S else share
+            slowing = _OVERDUE_SLOWING if self._pacer.overdue_s(now_s) > _OVERDUE_S else 1
             bytes_per_s = share * self._pacer.bytes_per_s
             quantizer = self._quantizers.choose(bytes_per_s, 1 / self._period_s, area_px)
             size = self._send(self._coded(frame, self._live_video, quantizer, likeness))
             self._needed_answers = self._sent
             self._quantizers.learn(size, area_px)
-            self._live_free_s = max(self._live_free_s, now_s - _LIVE_CREDIT_S) + size / bytes_per_s
+            self._live_free_s = max(self._live_free_s, now_s - _LIVE_CREDIT_S) + slowing * size / bytes_per_s
             self._quality = quality_at(quantizer if likeness == Likeness.DIFFERENT else LOSSLESS)
             self._frames.add()
 

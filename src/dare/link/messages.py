@@ -262,4 +262,4 @@ def why_ended(error: BaseException) -> str:
     """For the log."""
     if isinstance(error, TimeoutError):
         return "nothing came in time"
-    return str(getattr(error, "verify_message", None) or getattr(error, "strerror", None) or error or "it hung up")
+    return getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error) or "it hung up"

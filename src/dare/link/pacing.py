@@ -26,6 +26,8 @@ _QUEUE_S, _LASTING_S = 0.05, 0.2
 _ROUND_S = 0.25
 _WARY_S = 10.0
 _GROWTH, _WARY_GROWTH, _CREEP = 2.0, 1.25, 1.04
+_DEEPEST_CUT = 0.5
+"""Of one step down. While the queue lasts, more follow."""
 _TIMER_S = 0.002
 
 
@@ -45,6 +47,13 @@ class _Tally:
     size: int = 0
     busy_s: float = 0.0
     """How long the link worked on it."""
+
+    def add(self, size: int, busy_s: float) -> None:
+        self.size, self.busy_s = self.size + size, self.busy_s + busy_s
+
+    @property
+    def bytes_per_s(self) -> float:
+        return self.size / (self.busy_s + _TIMER_S)
 
 
 class Clocks:
@@ -79,7 +88,9 @@ class Pacer:
         self._in_flight: deque[_Sent] = deque()
         self._last_arrival_s = -math.inf
         self._round: _Tally | None = None
-        self._queued: _Tally | None = None
+        self._queued: list[tuple[float, int]] = []
+        """(time that the link worked on it, size) of each message since the last that was on time."""
+        self._unanswered_bytes = 0
         self._slowed_s = -math.inf
 
     @property
@@ -98,53 +109,57 @@ class Pacer:
     def sent(self, size: int, now_s: float) -> None:
         self.free_s = max(self.free_s, now_s) + size / self.bytes_per_s
         self._in_flight.append(_Sent(now_s, size, self.free_s))
+        self._unanswered_bytes += size
 
     def answered(self, arrived_s: float, now_s: float) -> None:
         """`arrived_s` is by the other end's clock."""
         message = self._in_flight.popleft()
+        self._unanswered_bytes -= message.size
         if message.size < _SMALL_BYTES or self.clocks.round_trip_s == math.inf:
             self.clocks.add_trip(message.at_s, arrived_s, now_s)
         earliest_s = message.at_s + self.clocks.outward_s
         busy_s = max(0.0, arrived_s - max(earliest_s, self._last_arrival_s))
         self._last_arrival_s = arrived_s
-        if arrived_s - earliest_s - message.size / self._capacity > _QUEUE_S:
-            self._slow_down(message, arrived_s, now_s)
-        else:
-            self._queued = None
-        if message.size >= _SMALL_BYTES:
-            self._speed_up(message, busy_s, now_s)
-
-    def _slow_down(self, message: _Sent, arrived_s: float, now_s: float) -> None:
-        if self._queued is None:
-            self._queued = _Tally(arrived_s)
-            return
-        self._queued.size += message.size
-        lasted_s = arrived_s - self._queued.since_s
-        if lasted_s >= _LASTING_S and message.size >= _SMALL_BYTES:
-            # With a queue before it, the link delivers at its full rate.
-            self._capacity = _within(min(self._capacity, self._queued.size / lasted_s), _RATES)
-            ahead = sum(sent.size for sent in self._in_flight)
-            self.free_s = now_s + ahead / self._capacity - self.clocks.round_trip_s
-            self._queued, self._round, self._slowed_s = _Tally(arrived_s), _Tally(now_s), now_s
-
-    def _speed_up(self, message: _Sent, busy_s: float, now_s: float) -> None:
         if self._round is None:
-            self._capacity, self._round = _within(message.size / (busy_s + _TIMER_S), _FIRST_RATES), _Tally(now_s)
-            return
-        self._round.size += message.size
-        self._round.busy_s += busy_s
-        lasted_s = now_s - self._round.since_s
+            if message.size >= _SMALL_BYTES:
+                self._capacity = _within(message.size / (busy_s + _TIMER_S), _FIRST_RATES)
+                self._round = _Tally(now_s)
+        elif arrived_s - earliest_s - message.size / self._capacity > _QUEUE_S:
+            self._queued.append((busy_s, message.size))
+            self._slow_down(now_s)
+        else:
+            self._queued.clear()
+            if message.size >= _SMALL_BYTES:
+                self._round.add(message.size, busy_s)
+                self._speed_up(self._round, now_s)
+        self.free_s = min(self.free_s, now_s + self._unanswered_bytes / self.bytes_per_s)
+
+    def _slow_down(self, now_s: float) -> None:
+        # The slowest message may have waited for a lost packet, which says nothing of the rate.
+        others = sorted(self._queued)[:-1]
+        busy_s, size = sum(busy_s for busy_s, _ in others), sum(size for _, size in others)
+        if busy_s >= _LASTING_S:
+            # With a queue before it, the link delivers at its full rate.
+            self._approach(size / busy_s, _DEEPEST_CUT, 1)
+            self.free_s = now_s + self._unanswered_bytes / self._capacity - self.clocks.round_trip_s
+            self._round, self._slowed_s = _Tally(now_s), now_s
+            self._queued.clear()
+
+    def _speed_up(self, tally: _Tally, now_s: float) -> None:
+        lasted_s = now_s - tally.since_s
         if lasted_s < max(_ROUND_S, self.clocks.round_trip_s):
             return
-        used = self._round.size / lasted_s / self.bytes_per_s
+        used = tally.size / lasted_s / self.bytes_per_s
         # A burst may pass faster than the link could keep up, so the rate grows by steps, and only while it is used.
-        if self._queued is None and used > 0.5:
-            measured = self._round.size / (self._round.busy_s + _TIMER_S)
+        if used > 0.4:
             most = _WARY_GROWTH if now_s < self._slowed_s + _WARY_S else _GROWTH
             # TCP paces by what it has seen delivered, so it finds more room only if it is offered more.
             least = _CREEP if used > 0.9 else 1.0
-            self._capacity = _within(self._capacity * _within(measured / self._capacity, (least, most)), _RATES)
+            self._approach(tally.bytes_per_s, least, most)
         self._round = _Tally(now_s)
+
+    def _approach(self, measured: float, least_factor: float, most_factor: float) -> None:
+        self._capacity = _within(self._capacity * _within(measured / self._capacity, (least_factor, most_factor)), _RATES)
 
 
 def _within(value: float, bounds: tuple[float, float]) -> float:
