@@ -20,7 +20,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -207,13 +206,24 @@ def good(names, network, seconds=10):
         yield raw_row(title, name, GOOD, network)
 
 
+def ages_on_show_s(arrivals, start_s, stop_s):
+    """(times, age of the picture that is on show then), which goes on growing while no frame comes."""
+    at_s, age_s, _ = np.array(arrivals).T
+    times_s = np.arange(max(start_s, at_s[0]), stop_s, 0.005)
+    shown = np.searchsorted(at_s, times_s, "right") - 1
+    return times_s, age_s[shown] + times_s - at_s[shown]
+
+
 def thin_rows(title, run, seconds):
     time.sleep(2)
-    rate_hz, ages_s = live_figures(run.arrivals, run.scanner.start_s + SETTLING_S, seconds - SETTLING_S - 0.1)
+    start_s = run.scanner.start_s + SETTLING_S
+    rate_hz, ages_s = live_figures(run.arrivals, start_s, seconds - SETTLING_S - 0.1)
     first_s, *_, last_s = (np.median(part) for part in np.array_split(ages_s, 5))
     note = f"median {first_s:.2f} s in the first fifth and {last_s:.2f} s in the last; at worst {ages_s.max():.2f} s"
+    _, on_show_s = ages_on_show_s(run.arrivals, start_s + THIN.round_trip_s, run.scanner.sent[-1][0])
     yield Row(f"{title}: live", rate_hz, "frames/s", at_least=10, note=f"SSIM {run.ssim():.2f}")
     yield Row(f"{title}: age, 95th percentile", np.percentile(ages_s, 95), "s", at_most=1, note=note)
+    yield Row(f"{title}: age of the picture on show, 95th percentile", np.percentile(on_show_s, 95), "s")
 
 
 def thin(names, network, seconds=12):
@@ -241,12 +251,8 @@ def soak(names, network, seconds=300):
 
 def fresh_after_s(arrivals, start_s, end_s):
     """Until the picture on show is fresh, and stays so."""
-    stale_s = start_s
-    for shown, following in pairwise(arrivals):
-        age_s = shown.age_s + following.at_s - shown.at_s
-        if following.at_s > start_s and shown.at_s < end_s and age_s > GOOD.round_trip_s / 2 + FRESH_S:
-            stale_s = following.at_s
-    return stale_s - start_s
+    times_s, ages_s = ages_on_show_s(arrivals, start_s, end_s)
+    return times_s[ages_s > GOOD.round_trip_s / 2 + FRESH_S].max(initial=start_s) - start_s
 
 
 def outage(names, network):

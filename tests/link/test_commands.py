@@ -46,7 +46,18 @@ def test_either_end_can_be_killed_and_nothing_is_lost_or_doubled(scanner, stack,
     recorder = stack.enter_context(dare_process(*record))
     address = wait_for_line(recorder, r"Waiting for the site on (\S+)\.")[1]
     relay = stack.enter_context(Relay(address, Conditions(mbit_s=2, round_trip_s=0.05, loss=0.005)))
-    send = ["send", invitation, "--scanner", scanner.address, "--to", relay.address, "-o", there, "--mask", "0,9,101,66"]
+    send = [
+        "send",
+        invitation,
+        "--scanner",
+        scanner.address,
+        "--to",
+        relay.address,
+        "-o",
+        there,
+        "--mask",
+        "0,9,101,66",
+    ]
     invitation.chmod(0o644)
     with dare_process(*send), scanner.accept() as peer:
         peer.send(*images(range(20)))

@@ -93,7 +93,9 @@ def test_a_resting_probe_gets_a_lossless_frame_until_the_picture_changes(sites, 
     assert len(exact) and all(np.array_equal(received.frame(index), sent[index] * MASK) for index in exact)
     before = len(link.shown)
     link.sender.send(frame(0, speckle_at(1)))
-    changed = eventually(lambda: [each for each in link.shown[before:] if error_of(each.pixels, speckle_at(1) * MASK) < 9])
+    changed = eventually(
+        lambda: [each for each in link.shown[before:] if error_of(each.pixels, speckle_at(1) * MASK) < 9]
+    )
     assert not changed[0].lossless
 
 

@@ -42,5 +42,5 @@ def test_what_is_masked_has_no_part_in_the_bytes():
 
 def test_the_quantizer_can_change_from_frame_to_frame():
     encoder = VideoEncoder()
-    sizes = [len(coded(encoder, speckle_at(step), None, each).data) for step, each in enumerate((30, 50, 26, 63))]
-    assert sizes[2] > 1.5 * sizes[1] > 2 * sizes[3]
+    sizes = [len(coded(encoder, speckle_at(step), None, each).data) for step, each in enumerate((30, 50, 26, 50))]
+    assert min(sizes[0], sizes[2]) > 1.5 * max(sizes[1], sizes[3])

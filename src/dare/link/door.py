@@ -52,7 +52,8 @@ class Door:
                     lambda: asyncio.StreamReaderProtocol(reader), caller, ssl=self._tls, ssl_handshake_timeout=SILENCE_S
                 )
             except OSError as error:
-                self._complain(f"no link with a caller from {peer.host} ({why_ended(error)})")
+                if not isinstance(error, ConnectionError):  # The site hangs up its spare attempts.
+                    self._complain(f"turned away a caller from {peer.host}: {why_ended(error)}")
                 return
             finally:
                 handshakes.pop(caller, None)

@@ -159,7 +159,9 @@ class Pacer:
         self._round = _Tally(now_s)
 
     def _approach(self, measured: float, least_factor: float, most_factor: float) -> None:
-        self._capacity = _within(self._capacity * _within(measured / self._capacity, (least_factor, most_factor)), _RATES)
+        self._capacity = _within(
+            self._capacity * _within(measured / self._capacity, (least_factor, most_factor)), _RATES
+        )
 
 
 def _within(value: float, bounds: tuple[float, float]) -> float:

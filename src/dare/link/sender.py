@@ -1,9 +1,11 @@
 """The patient's end of the link. It dials out, and dials again whenever the connection breaks."""
 
 import asyncio
+import socket
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from dare.errors import DareError
 from dare.link.background import Background
@@ -157,4 +159,7 @@ class LinkSender(Running):
                 ) from None
             self._complain(f"cannot connect ({why_ended(error)}); still trying")
             return None
+        # BBR, where it is the system's choice, stops for two round trips every ten seconds to time the empty link.
+        with suppress(AttributeError, OSError):
+            streams[1].get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
         return Channel(*streams, TO_SITE)

@@ -62,6 +62,10 @@ class Masker:
         if len(self._held) >= _HOLD_FRAMES or not self._searches:
             self.flush()
 
+    def picture_for(self, frame: Frame) -> Picture | None:
+        """The area as far as it is known now, unless the depth has changed."""
+        return self._picture if self._first and _same_setting(self._first, frame) else None
+
     def catch_up(self) -> None:
         if self._held and time.monotonic() > self._held[0].arrived_s + _HOLD_S:
             self.flush()
