@@ -11,7 +11,7 @@ CLOCK_OFFSET_S = -12345.6
 
 
 def run(mbit_s_at, round_trip_s, seconds, loss=0.0, jitter_s=0.0):
-    """A sender that always has more to send. Returns (time sent, size, time in queues) of each message, and the pacer."""
+    """A sender that always has more. Returns (time sent, size, time in queues) of each message, and the pacer."""
     rng, pacer, receipts, log = np.random.default_rng(0), Pacer(), [], []
     free_s = last_s = beat_s = 0.0
 

@@ -191,3 +191,15 @@ def test_the_depth_may_change_in_the_middle_of_a_pass(scanner, path):
         for step, (shape, image_to_probe) in enumerate(settings):
             view = source.reslice(probe_at(step) @ image_to_probe, shape)
             assert np.abs(view.image.astype(int) - frame_at(step, shape)).mean() < 0.5
+
+
+def test_a_frame_that_jumps_is_shown_before_it_is_judged_and_the_live_image_never_goes_back(scanner):
+    exam, shown, steps = Exam(), [], [*range(10), *range(100, 106)]
+    frames = [
+        image(frame_at(step), probe_at(step) @ IMAGE_TO_PROBE, time_at(index)) for index, step in enumerate(steps)
+    ]
+    with scanner.playing(*frames), Recorder(scanner.address, exam, mask=None, on_show=shown.append) as recorder:
+        eventually(lambda: recorder.recorded == len(steps))
+    order = [next(step for step in steps if np.array_equal(each.pixels, frame_at(step))) for each in shown]
+    assert order == sorted(order) and set(order) >= set(steps[6:])
+    assert shown[order.index(100)].stored_at is None

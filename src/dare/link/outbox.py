@@ -55,8 +55,9 @@ class Outbox:
     def backlog(self) -> int:
         return self._losses.count(Loss.MISSING) + self._losses.count(Loss.ROUGH)
 
-    def grow(self, size: int) -> None:
-        """Hear that the exam has at least `size` frames."""
+    def grow(self, size: int | None = None) -> None:
+        """Take on the exam's first `size` frames, or all that it has."""
+        size = len(self._exam.snapshot.as_recorded) if size is None else size
         if size > MAX_SITE_FRAMES:
             raise DareError(f"The link carries exams of up to {MAX_SITE_FRAMES:,} frames.")
         self._losses += bytes([Loss.MISSING]) * (size - len(self._losses))

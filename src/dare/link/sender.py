@@ -67,7 +67,12 @@ class LinkSender(Running):
     @property
     def delivered(self) -> bool:
         """Whether the other end's exam has every frame that was given so far."""
-        return bool(self._background.ask(lambda: self._feed and self._feed.delivered))
+
+        def question() -> bool:
+            self._outbox.grow()
+            return self._feed is not None and self._feed.delivered
+
+        return bool(self._background.ask(question))
 
     def show(self, frame: ShownFrame) -> None:
         """Make this the live image. From one thread at a time."""
@@ -99,7 +104,7 @@ class LinkSender(Running):
         self._background.close()
 
     def _show(self, frame: ShownFrame) -> None:
-        self._outbox.grow(len(self._exam.snapshot.as_recorded) if frame.stored_at is None else frame.stored_at + 1)
+        self._outbox.grow(None if frame.stored_at is None else frame.stored_at + 1)
         self._newest = frame
         if self._feed:
             self._feed.show(frame)

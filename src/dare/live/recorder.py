@@ -1,5 +1,7 @@
 """Recording tracked frames into an exam, and growing a volume as they come."""
 
+import math
+import threading
 from collections.abc import Callable
 from types import EllipsisType
 
@@ -69,9 +71,19 @@ class Recorder(Running):
         self._closed = False
         self._storing_error: Exception | None = None
         self._grower = Grower(into, on_growth) if isinstance(into, Volume) else None
+        self._shown_s = -math.inf
+        """When the frame that was last shown arrived."""
+        self._made = threading.Event()
         self._receiver = FrameReceiver(
-            self.address, self._take, tracking, on_lost=self._lose, on_idle=self._masker.catch_up, reconnect=reconnect
+            self.address,
+            self._take,
+            tracking,
+            on_held=self._show_early,
+            on_lost=self._lose,
+            on_idle=self._masker.catch_up,
+            reconnect=reconnect,
         )
+        self._made.set()
 
     @property
     def connected(self) -> bool:
@@ -113,6 +125,7 @@ class Recorder(Running):
             raise self.error
 
     def _take(self, frame: Frame) -> None:
+        self._made.wait()  # The first frame may come before `_receiver` has its value.
         self.lost, self.behind_s = None, self._lag.of(frame, self.counts.connections)
         if self.behind_s > BEHIND_S:
             self._complain(
@@ -120,6 +133,12 @@ class Recorder(Running):
                 "If they come from another site, `dare send` compresses them to fit the connection"
             )
         self._masker.add(frame)
+        self._show_early(frame)
+
+    def _show_early(self, frame: Frame) -> None:
+        """The live image does not wait until a jump is judged, or the picture area has been sought again."""
+        if frame.arrived_s > self._shown_s and (picture := self._masker.picture_for(frame)):
+            self._show(frame, picture, frame.image_to_world, None)
 
     def _lose(self, frame: LostFrame) -> None:
         self.lost = frame.reason
@@ -158,7 +177,8 @@ class Recorder(Running):
         return len(recorded) - 1
 
     def _show(self, frame: Frame | LostFrame, picture: Picture, pose: Floats | None, stored_at: int | None) -> None:
-        if self._on_show:
+        if self._on_show and frame.arrived_s >= self._shown_s:
+            self._shown_s = frame.arrived_s
             shown = ShownFrame(
                 pixels=grey_if_colourless(masked(frame.pixels if frame.colour is None else frame.colour, picture.mask)),
                 mask=picture.mask,
