@@ -1,6 +1,8 @@
+import itertools
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +10,10 @@ import psutil
 import pytest
 
 import dare
+from dare.evaluation.metrics import ncc
 from dare.live import PreviewServer
+from dare.simulation import LIMB_LINEAR, Hand, limb, scan
+from dare.simulation import Scanner as SimulatedScanner
 from dare.store.exam import Exam
 from tests.live.peers import (
     IMAGE_TO_PROBE,
@@ -17,11 +22,13 @@ from tests.live.peers import (
     Scanner,
     dare_process,
     frame_at,
+    image,
     posed_frame,
     probe_at,
     ready_address,
     rigid,
     same_plane,
+    time_at,
     transform,
 )
 
@@ -142,3 +149,34 @@ def test_previews_go_on_when_the_disk_is_full(scanner, tmp_path):
         assert any("Cannot write" in line for line in process.stderr)
         client.send(transform(probe_at(3)))
         shown(client, frame_at(3))
+
+
+def test_previews_follow_a_patient_who_has_shifted(scanner, tmp_path):
+    body, rng = limb(), np.random.default_rng(0)
+    simulated = SimulatedScanner(phantom=body, transducer=LIMB_LINEAR)
+    sweep = scan(simulated, Hand.on(body, length_mm=24, wobble_deg=1).stroke(60, rng))
+    dare.reconstruct(sweep, device="cpu").save(tmp_path / "exam.dare")
+    moved = rigid(at_mm=(5, 2, 0))
+    options = "--live", scanner.address, "--port", 0, "--mask", "none"
+    with (
+        dare_process("serve", tmp_path / "exam.dare", *options) as process,
+        Peer.to(ready_address(process)) as client,
+        scanner.accept() as plus,
+    ):
+        client.send(transform(moved @ sweep.probe_to_world[55]))
+        preview = client.message().image[0]
+        assert ncc(preview, sweep.frames[55]) < 0.8
+        followed = threading.Event()
+
+        def go_on_scanning():
+            for step in itertools.takewhile(lambda _: not followed.wait(1 / 30), itertools.count()):
+                index = 5 + abs(step % 30 - 15)
+                plus.send(image(sweep.frames[index], moved @ sweep.image_to_world[index], time_at(step)))
+
+        (thread := threading.Thread(target=go_on_scanning)).start()
+        try:
+            while ncc(preview, sweep.frames[55]) < 0.9:
+                preview = client.message().image[0]
+        finally:
+            followed.set()
+            thread.join()

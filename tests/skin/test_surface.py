@@ -180,10 +180,41 @@ def test_vtk_reads_the_mesh_in_place_and_facing_outward(cli, pressed, tmp_path, 
     assert (np.vecdot(np.cross(b - a, c - a), pressed.scanner.phantom.skin_normal(a)) > 0).all()
 
 
-@pytest.mark.parametrize("count", [0, 1, 8, 9, 500])
+@pytest.mark.parametrize("count", [0, 1, 32, 33, 2000])
 def test_the_tree_finds_the_nearest_point_as_a_full_search_does(count):
     rng = np.random.default_rng(count)
     points, places = rng.normal(0, 40, (count, 3)), rng.normal(0, 60, (200, 3))
     points = points[morton_order(points)]
     expected = np.linalg.norm(places[:, None] - points, axis=2).min(axis=1, initial=70)
     assert distances_mm(points, boxes_around(points), places, 70.0) == pytest.approx(expected)
+
+
+def test_a_change_of_pixel_size_within_a_pass_changes_the_face():
+    wide = dare.Sweep(flat_sweep().frames[:1], [at(x=-45, z=200) @ np.diag([1.5, 1.5, 1.5, 1])])
+    volume = dare.reconstruct(flat_sweep(), "plus", voxel_mm=4)
+    volume.add(wide, continues=True)
+    assert volume.skin.heights([(40, 0, 200)])[1] > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(30))
+def test_any_frames_probe_and_pose_give_a_finite_contact_within_the_cap(seed):
+    rng = np.random.default_rng(seed)
+    shape, count = tuple(rng.choice([1, 2, 30, 90], 2)), rng.integers(1, 30)
+    face_px = tuple(rng.uniform(-20, 100, 2))
+    apex_px = [None, face_px, tuple(rng.uniform(-200, 200, 2))][seed % 3]
+    mask = rng.random(shape) < rng.choice([0.01, 2])
+    mask[-1, -1] = True
+    poses = np.array([at(*rng.normal(0, 10 ** (seed % 5), 3), rng.normal(0, 90, 3)) for _ in range(count)])
+    sweep = dare.Sweep(
+        rng.integers(0, 256, (count, *shape), np.uint8),
+        poses @ np.diag([*10 ** rng.uniform(-2, 1) * rng.uniform(0.5, 1, 2), 1, 1]),
+        mask=mask,
+        probe=dare.Probe(face_px=face_px, apex_px=apex_px, upward=seed % 2),
+        values={"force_n": rng.choice([np.nan, -3, 0, 1, 4, 1e30], count)},
+    )
+    skin = skin_of(sweep)
+    for pose in [*sweep.probe_to_world, at(y=9e5)]:
+        contact = skin.contact(pose)
+        assert np.isfinite(np.hstack(contact)).all() and np.linalg.norm(contact.force_n) <= 20.001
+    assert np.isfinite(skin.mesh().vertices).all()

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -57,9 +58,11 @@ def command(
     memory_mb: MemoryMb = None,
 ) -> None:
     """Answer each pose with a preview and its contact over OpenIGTLink, for 3D Slicer or a haptic device."""
+    from dare.alignment.follower import Follower
     from dare.io.calibration_file import read_calibration
     from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
     from dare.live.poses import SteeringPose
+    from dare.live.shown import ShownFrame
     from dare.skin.contact import Firmness
     from dare.store.exam import Exam
     from dare.volume import Volume
@@ -111,11 +114,22 @@ def command(
         stack.enter_context(server)
         session = stack.enter_context(live_session())
         status: Callable[[], str] = str
+
+        def catch_up() -> None:
+            volume.refresh()
+            server.refresh()
+
+        def follow(frame: ShownFrame) -> None:
+            if sweep := frame.as_sweep():
+                follower.offer(sweep, time.monotonic() - frame.as_of_s)
+
+        if scanner or inviting:
+            follower = stack.enter_context(Follower(exam, catch_up))
         if scanner:
-            recorder = Recorder(scanner, volume, on_growth=server.refresh, tracking=receiving)
+            recorder = Recorder(scanner, volume, on_growth=server.refresh, on_show=follow, tracking=receiving)
             status = RecorderStatus(stack.enter_context(recorder))
         if inviting:
-            link = stack.enter_context(inviting.receiver(volume, on_growth=server.refresh))
+            link = stack.enter_context(inviting.receiver(volume, on_frame=follow, on_growth=server.refresh))
             status = link.describe
         gc.freeze()  # A full collection of the compiler's objects would take longer than several previews.
         sys.setswitchinterval(_THREAD_TURN_S)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dare.arrays import Floats, Mask, Pixels
+from dare.picture.colour import to_grey
 from dare.probe import Probe
+from dare.sweep import Sweep
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +25,13 @@ class ShownFrame:
     lossless: bool = True
     stored_at: int | None = None
     """Its index among the frames of the exam that was recorded from this scanner, if it is one of them."""
+
+    def as_sweep(self) -> Sweep | None:
+        """In grey, and timed by `as_of_s`. None while tracking is lost."""
+        if self.image_to_world is None:
+            return None
+        frames, poses = to_grey(self.pixels)[None], self.image_to_world[None]
+        return Sweep(frames, poses, [self.as_of_s], self.mask, probe=self.probe)
 
 
 def masked(pixels: Pixels, mask: Mask | None) -> Pixels:

@@ -14,10 +14,12 @@ import numpy as np
 from dare.arrays import Array, Floats
 from dare.errors import DareError
 from dare.kernels.compile import allocating_kernel, kernel, step
-from dare.skin.tree import MOST_FOUND, gather, squared_distance
+from dare.skin.tree import MOST_FOUND, gather
+
+Triple = tuple[float, float, float]
 
 BLEND_MM = 3.5
-_MARGIN = 16 * BLEND_MM**2
+_MARGIN = 14 * BLEND_MM**2
 """A patch whose squared distance passes the nearest's by this weighs under a thousandth of it, and is left out."""
 _KNOWN_MM, _UNKNOWN_MM = 6.0, 18.0
 """The skin fades between these distances from its patches, measured along it as a root mean square."""
@@ -76,45 +78,51 @@ def _known(spread: float) -> float:
     return 1 - ramp(math.sqrt(max(spread, 0.0)), _KNOWN_MM, _UNKNOWN_MM)
 
 
+@step
+def _plus(total: Triple, scale: float, more: Triple) -> Triple:
+    return total[0] + scale * more[0], total[1] + scale * more[1], total[2] + scale * more[2]
+
+
+@step
+def _dot(one: Triple, other: Triple) -> float:
+    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
+
+
 @allocating_kernel
 def sample_skin(centres_mm: Floats, boxes: Floats, normals: Floats, stiffness: Floats, points_mm: Floats) -> Array:
     """A SAMPLE for each point. There must be a patch."""
-    samples, found = np.zeros(len(points_mm), SAMPLE), np.empty(MOST_FOUND, np.int64)
+    samples, found = np.empty(len(points_mm), SAMPLE), np.empty(MOST_FOUND, np.int64)
     for index in range(len(points_mm)):
         x, y, z = points_mm[index, 0], points_mm[index, 1], points_mm[index, 2]
-        sample = samples[index]
-        mean, gradient, normal = sample["value"], sample["gradient"], sample["normal"]
         count, nearest = gather(centres_mm, boxes, x, y, z, math.inf, _MARGIN, found)
-        total = to_x = to_y = to_z = 0.0
+        # Weighted sums over the patches: of the way to each, its normal, its values, and each value times the way.
+        total = 0.0
+        ways = outward = values = height_ways = spread_ways = stiffness_ways = (0.0, 0.0, 0.0)
         for patch in found[:count]:
-            squared = squared_distance(centres_mm, patch, x, y, z)
-            if squared > nearest + _MARGIN:
-                continue
-            weight = math.exp((nearest - squared) / (2 * BLEND_MM**2))
-            dx, dy, dz = centres_mm[patch, 0] - x, centres_mm[patch, 1] - y, centres_mm[patch, 2] - z
-            height = -(dx * normals[patch, 0] + dy * normals[patch, 1] + dz * normals[patch, 2])
-            total, to_x, to_y, to_z = total + weight, to_x + weight * dx, to_y + weight * dy, to_z + weight * dz
-            values = (height, squared, stiffness[patch])
-            for row in range(3):
-                weighted = weight * values[row]
-                mean[row] += weighted
-                normal[row] += weight * normals[patch, row]
-                gradient[row, 0] += weighted * dx
-                gradient[row, 1] += weighted * dy
-                gradient[row, 2] += weighted * dz
-        towards = (to_x / total, to_y / total, to_z / total)
+            way = centres_mm[patch, 0] - x, centres_mm[patch, 1] - y, centres_mm[patch, 2] - z
+            squared = _dot(way, way)
+            if squared < nearest + _MARGIN:
+                weight = math.exp((nearest - squared) * (0.5 / BLEND_MM**2))
+                normal = normals[patch, 0], normals[patch, 1], normals[patch, 2]
+                height = -_dot(way, normal)
+                total, ways, outward = total + weight, _plus(ways, weight, way), _plus(outward, weight, normal)
+                values = _plus(values, weight, (height, squared, stiffness[patch]))
+                height_ways = _plus(height_ways, weight * height, way)
+                spread_ways = _plus(spread_ways, weight * squared, way)
+                stiffness_ways = _plus(stiffness_ways, weight * stiffness[patch], way)
+        mean, gradient = samples[index]["value"], samples[index]["gradient"]
+        value_ways, length = (height_ways, spread_ways, stiffness_ways), math.sqrt(_dot(outward, outward)) + 1e-30
         for row in range(3):
-            mean[row] /= total
+            mean[row] = values[row] / total
             for axis in range(3):  # Moving shifts weight to the patches ahead.
-                gradient[row, axis] = (gradient[row, axis] / total - mean[row] * towards[axis]) / BLEND_MM**2
+                gradient[row, axis] = (value_ways[row][axis] - mean[row] * ways[axis]) / (total * BLEND_MM**2)
         # A little more than the height comes off the distance, as far from the skin a slight tilt is a long way aside.
         mean[SPREAD] -= 1.05 * mean[HEIGHT] ** 2
-        length = math.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) + 1e-30
         for axis in range(3):
-            gradient[HEIGHT, axis] += normal[axis] / total
-            gradient[SPREAD, axis] -= 2 * towards[axis] + 2.1 * mean[HEIGHT] * gradient[HEIGHT, axis]
-            normal[axis] /= length
-        sample["known"] = _known(mean[SPREAD])
+            gradient[HEIGHT, axis] += outward[axis] / total
+            gradient[SPREAD, axis] -= 2 * (ways[axis] / total + 1.05 * mean[HEIGHT] * gradient[HEIGHT, axis])
+            samples[index]["normal"][axis] = outward[axis] / length
+        samples[index]["known"] = _known(mean[SPREAD])
     return samples
 
 
@@ -150,7 +158,7 @@ def _spring(samples: Array, axis: int, moved_mm: float, shares: Floats) -> tuple
 
 
 @step
-def _energy(spring: tuple[float, float, float], max_force_n: float) -> float:
+def _energy(spring: Triple, max_force_n: float) -> float:
     depth_mm, stiffness, known = spring
     force_n = min(stiffness * max(depth_mm, 0.0), max_force_n)
     return known * force_n * (depth_mm - force_n / (2 * stiffness))

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from dare.arrays import Floats
+from dare.arrays import Array, Floats
 from dare.geometry import image_to_probe
 from dare.kernels.compile import allocating_kernel
 from dare.probe import picture_bounds
 from dare.store.snapshot import Segment
 
-CONTACT_POINTS = 11
+CONTACT_POINTS = 9
 MIDDLE = CONTACT_POINTS // 2
 _INSIDE_MM = 2.0
 """A beam counts if it is within the picture this far from the face."""
@@ -37,7 +37,7 @@ class Face:
     def of(cls, segment: Segment, image_to_world: Floats) -> "Face":
         probe, forward = segment.probe, -1.0 if segment.probe.upward else 1.0
         to_probe = image_to_probe(image_to_world, probe.face_px)[np.ix_([0, 1, 3], [0, 1, 3])]
-        to_image = np.linalg.inv(to_probe)[:2]
+        to_image: Array = np.linalg.inv(to_probe)[:2]
         if probe.apex_px is None:
             _, _, left, right = picture_bounds(segment.shape, segment.mask)
             return cls(to_image, (right - left) / 2 * to_probe[0, 0], 0.0, 0.0, forward)

@@ -46,9 +46,11 @@ class Patches:
 
     def with_evidence(self, evidence: Evidence) -> "Patches":
         new_keys = cell_keys(evidence.points_mm)
-        keys = np.union1d(self.keys, new_keys)
-        cells, rows = np.zeros(len(keys), _CELL), np.searchsorted(keys, new_keys)
-        cells[np.searchsorted(keys, self.keys)] = self.cells
+        unseen = np.unique(new_keys)
+        unseen = unseen[np.searchsorted(self.keys, unseen) == np.searchsorted(self.keys, unseen, side="right")]
+        places = np.searchsorted(self.keys, unseen)
+        keys, cells = np.insert(self.keys, places, unseen), np.insert(self.cells, places, np.zeros((), _CELL))
+        rows = np.searchsorted(keys, new_keys)
         np.add.at(cells["weight"], rows, evidence.weights)
         np.maximum.at(cells["best_weight"], rows, evidence.weights)
         np.add.at(cells["point_sum"], rows, evidence.weights[:, None] * evidence.points_mm)

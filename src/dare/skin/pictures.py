@@ -40,6 +40,9 @@ class Evidence(NamedTuple):
     weights: Floats
 
 
+NO_EVIDENCE = Evidence(np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
+
+
 class SkinFinder:
     """Reads the frames of one probe."""
 
@@ -74,7 +77,7 @@ def _gaps_mm(greys: Array, ring_down_mm: float, along_mm: Floats) -> Floats:
     """For (frames, beams, ranges) grey levels: the gel under each beam, 0 if there is none, or NaN if unknown."""
     level = np.quantile(greys[:, ::2, ::4], 0.9, axis=(1, 2))[:, None, None]
     silent, ring_down = (greys < _NO_ECHO * level) | (level < _DARKEST_TISSUE), round(ring_down_mm / _STEP_MM)
-    lasting = ~sliding_window_view(silent, ring_down, axis=2).any(axis=3)
+    lasting = ~np.asarray(sliding_window_view(silent, ring_down, axis=2).any(axis=3))
     tissue_mm = np.where(lasting.any(axis=2), lasting.argmax(axis=2) * _STEP_MM, np.inf)
     above = tissue_mm[..., None] > _RANGES_MM
     skin_mm = ((~above & (greys > _ECHO * level)).argmax(axis=2) - 0.5) * _STEP_MM

@@ -36,7 +36,11 @@ def _moments(
     places_mm: Floats, axes: Floats, samples_mm: Floats, boxes: Floats, weights: Floats, values: Floats
 ) -> Floats:
     size = SHAPE_TERMS + 1 + values.shape[1]
-    sums, terms, found = np.zeros((len(places_mm), size, size)), np.ones(size), np.empty(MOST_FOUND, np.int64)
+    sums, terms, found = (
+        np.zeros((len(places_mm), size, size)),
+        np.ones(size),
+        np.empty(len(samples_mm) + MOST_FOUND, np.int64),
+    )
     for place in range(len(places_mm)):
         x, y, z = places_mm[place, 0], places_mm[place, 1], places_mm[place, 2]
         for sample in found[: gather(samples_mm, boxes, x, y, z, 0.0, REACH_MM**2, found)[0]]:

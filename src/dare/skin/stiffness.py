@@ -10,16 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dare.arrays import Array, Floats
-from dare.skin.contact import HEIGHT
-from dare.skin.face import CONTACT_POINTS
+from dare.skin.contact import HEIGHT, press
+from dare.skin.face import CONTACT_POINTS, MIDDLE
 from dare.skin.field import SkinField
 from dare.skin.patches import CHANGE_REACH_MM, Patches
 from dare.skin.regression import REACH_MM, SHAPE_TERMS, axes_about, moments
 from dare.skin.tree import morton_order, near
 
 DEFAULT_STIFFNESS_N_MM = 0.5
-LEAST_FORCE_N = 0.15
-"""Below this, a sensor cannot tell a touch from its own noise."""
 _STIFFNESS_RANGE_N_MM = (0.05, 20.0)
 _BEARING_MM, _CLEAR_MM = 0.5, 4.0
 """Points of a face that are within the first of its deepest carry most of its force, and beyond the second none."""
@@ -62,29 +60,22 @@ class Presses:
     keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     fits: Array = field(default_factory=lambda: np.zeros(0, _FIT))
 
-    def with_frames(self, patches: Patches, changed_mm: Floats, faces_mm: Floats, forces_n: Floats) -> "Presses":
-        """Take in new frames, whose evidence at `changed_mm` is already in `patches`."""
-        pressing = forces_n > LEAST_FORCE_N
-        new = np.zeros(pressing.sum(), _PRESS)
-        new["face_mm"], new["force_n"] = faces_mm[pressing], forces_n[pressing]
-        presses = np.concatenate([self.presses, new])
+    def with_more(self, new: list[Array], patches: Patches, evidence_mm: Floats) -> "Presses":
+        """Take in new presses, and the change that new evidence has made to `patches`."""
+        presses = np.concatenate([self.presses, *new])
         if len(presses) == 0 or len(patches.keys) == 0:
             return Presses(presses)
-        centres_mm, normals, points_mm = patches.centres_mm, patches.normals, presses["face_mm"].reshape(-1, 3)
-        pictured = SkinField(centres_mm, normals, np.ones(len(normals)))
-        changed_mm = np.concatenate([changed_mm, faces_mm.reshape(-1, 3)])
-        stale = np.unique(near(points_mm, changed_mm, CHANGE_REACH_MM + _BLEND_REACH_MM) // CONTACT_POINTS)
-        stale_mm = presses["face_mm"][stale]
-        presses["depth_mm"][stale] = [pictured.contact(face_mm, 1.0).depth_mm for face_mm in stale_mm]
-        samples = pictured.sample(stale_mm.reshape(-1, 3)).reshape(-1, CONTACT_POINTS)
-        above_deepest_mm = samples["value"][..., HEIGHT] + presses["depth_mm"][stale, None]
-        presses["bears"][stale] = (np.abs(above_deepest_mm) < _CLEAR_MM) / (1 + (above_deepest_mm / _BEARING_MM) ** 4)
-        presses["sunk_mm"][stale] = stale_mm - above_deepest_mm[..., None] * samples["normal"]
+        centres_mm, normals = patches.centres_mm, patches.normals
+        changed_mm = np.concatenate([evidence_mm, presses["face_mm"][len(self.presses) :].reshape(-1, 3)])
+        stale = _near_presses(presses, changed_mm, CHANGE_REACH_MM + _BLEND_REACH_MM)
+        presses[stale] = _sunk(presses[stale], SkinField(centres_mm, normals, np.ones(len(normals))))
 
         fits = np.zeros(len(patches.keys), _FIT)
         fits[np.searchsorted(patches.keys, self.keys)] = self.fits
-        refit = near(centres_mm, np.concatenate([changed_mm, stale_mm.reshape(-1, 3)]), REACH_MM + _CLEAR_MM)
-        fits[refit] = _fitted(presses, centres_mm[refit], normals[refit])
+        changed_mm = np.concatenate([evidence_mm, presses["face_mm"][stale].reshape(-1, 3)])
+        refit = near(centres_mm, changed_mm, REACH_MM + _CLEAR_MM)
+        nearby = _near_presses(presses, centres_mm[refit], REACH_MM + _CLEAR_MM)
+        fits[refit] = _fitted(presses[nearby], centres_mm[refit], normals[refit])
         return Presses(presses, patches.keys, fits)
 
     def resting(self, patches: Patches) -> SkinField:
@@ -101,13 +92,36 @@ class Presses:
         return SkinField(centres_mm - sunk_mm[:, None] * normals, tilted, 1 / compliance)
 
 
+def new_presses(faces_mm: Floats, forces_n: Floats) -> Array:
+    presses = np.zeros(len(faces_mm), _PRESS)
+    presses["face_mm"], presses["force_n"] = faces_mm, forces_n
+    return presses
+
+
+def _near_presses(presses: Array, points_mm: Floats, reach_mm: float) -> Array:
+    """The indexes of those that have any part of their face within reach of a point, and of a few more."""
+    ends_mm, middles_mm = presses["face_mm"][:, 0], np.ascontiguousarray(presses["face_mm"][:, MIDDLE])
+    return near(middles_mm, points_mm, reach_mm + np.linalg.norm(ends_mm - middles_mm, axis=1).max())
+
+
+def _sunk(presses: Array, pictured: SkinField) -> Array:
+    """Fill in how each lies against the pictured skin."""
+    faces_mm = np.ascontiguousarray(presses["face_mm"])
+    samples = pictured.sample(faces_mm.reshape(-1, 3)).reshape(-1, CONTACT_POINTS)
+    presses["depth_mm"] = [press(each, face_mm, 1.0)[1] for each, face_mm in zip(samples, faces_mm, strict=True)]
+    above_deepest_mm = samples["value"][..., HEIGHT] + presses["depth_mm"][:, None]
+    presses["bears"] = (np.abs(above_deepest_mm) < _CLEAR_MM) / (1 + (above_deepest_mm / _BEARING_MM) ** 4)
+    presses["sunk_mm"] = faces_mm - above_deepest_mm[..., None] * samples["normal"]
+    return presses
+
+
 def _fitted(presses: Array, centres_mm: Floats, normals: Floats) -> Array:
-    press, point = np.nonzero(presses["bears"])
-    order = morton_order(presses["sunk_mm"][press, point])
-    press, point = press[order], point[order]
-    values = np.stack([presses["force_n"], presses["depth_mm"]], axis=1)[press]
+    frame, point = np.nonzero(presses["bears"])
+    order = morton_order(presses["sunk_mm"][frame, point])
+    frame, point = frame[order], point[order]
+    values = np.stack([presses["force_n"], presses["depth_mm"]], axis=1)[frame]
     sums = moments(
-        centres_mm, axes_about(normals), presses["sunk_mm"][press, point], presses["bears"][press, point], values
+        centres_mm, axes_about(normals), presses["sunk_mm"][frame, point], presses["bears"][frame, point], values
     )
     height, force, depth = range(3)
     shape, with_shape = sums[:, :SHAPE_TERMS, :SHAPE_TERMS], sums[:, :SHAPE_TERMS, SHAPE_TERMS:]

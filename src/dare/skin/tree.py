@@ -13,7 +13,7 @@ from dare.kernels.compile import allocating_kernel, step
 
 CELL_MM = 4.0
 MOST_FOUND = 1024
-_LEAF_POINTS = 8
+_LEAF_POINTS = 32
 _KEY_BITS = 21
 
 
@@ -48,12 +48,6 @@ def boxes_around(points_mm: Floats) -> Floats:
 
 
 @step
-def squared_distance(points_mm: Floats, index: int, x: float, y: float, z: float) -> float:
-    squared: float = (points_mm[index, 0] - x) ** 2 + (points_mm[index, 1] - y) ** 2 + (points_mm[index, 2] - z) ** 2
-    return squared
-
-
-@step
 def _squared_to_box(boxes: Floats, node: int, x: float, y: float, z: float) -> float:
     squared: float = (
         max(boxes[node, 0, 0] - x, x - boxes[node, 1, 0], 0.0) ** 2
@@ -85,7 +79,7 @@ def gather(
             continue
         first = (node - leaves) * _LEAF_POINTS
         for index in range(first, min(first + _LEAF_POINTS, len(points_mm))):
-            squared = squared_distance(points_mm, index, x, y, z)
+            squared = (points_mm[index, 0] - x) ** 2 + (points_mm[index, 1] - y) ** 2 + (points_mm[index, 2] - z) ** 2
             nearest = min(nearest, squared)
             if squared < nearest + margin:
                 found[count] = index
