@@ -171,8 +171,10 @@ def wait_for(condition, seconds=60):
 
 def live_figures(arrivals, start_s, seconds):
     """Frames a second, and their ages, of those that the scanner sent in this time."""
-    ages_s = [each.age_s for each in arrivals if start_s <= each.at_s - each.age_s < start_s + seconds - 1e-3]
-    return len(ages_s) / seconds, np.array(ages_s)
+    at_s, ages_s, _ = np.array(arrivals).T
+    numbers, first = np.unique(np.rint((at_s - ages_s - start_s) * RATE_HZ), return_index=True)
+    ages_s = ages_s[first[(numbers >= 0) & (numbers < seconds * RATE_HZ - 0.5)]]
+    return len(ages_s) / seconds, ages_s
 
 
 def raw_row(title, name, conditions, network, seconds=6):
@@ -295,8 +297,8 @@ def resting(names, network):
 
 
 def cpu(_, network, seconds=6):
-    with trial("large", GOOD, network) as run:
-        run.scanner.play(2)
+    with trial("large", replace(GOOD, mbit_s=20), network) as run:  # so that every frame is coded
+        run.scanner.play(5)
         process = psutil.Process(run.sender.pid)
         before_s = sum(process.cpu_times()[:2])
         run.scanner.play(seconds)

@@ -162,6 +162,7 @@ class Feed:
 
     async def _beat(self) -> None:
         while True:
+            self._outbox.grow()  # A frame that was shown early is stored with no further word.
             problem = self._problem()
             self.status = LinkStatus(
                 connected=True,

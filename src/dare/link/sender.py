@@ -104,7 +104,8 @@ class LinkSender(Running):
         self._background.close()
 
     def _show(self, frame: ShownFrame) -> None:
-        self._outbox.grow(None if frame.stored_at is None else frame.stored_at + 1)
+        if frame.stored_at is not None:
+            self._outbox.grow(frame.stored_at + 1)
         self._newest = frame
         if self._feed:
             self._feed.show(frame)
@@ -112,6 +113,7 @@ class LinkSender(Running):
     async def _run(self) -> None:
         while True:
             channel = await self._dial()
+            self._outbox.grow()
             feed = Feed(channel, self._outbox, self._on_pose, lambda: self.problem())
             try:
                 await feed.greet()

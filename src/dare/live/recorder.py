@@ -137,7 +137,7 @@ class Recorder(Running):
 
     def _show_early(self, frame: Frame) -> None:
         """The live image does not wait until a jump is judged, or the picture area has been sought again."""
-        if frame.arrived_s > self._shown_s and (picture := self._masker.picture_for(frame)):
+        if picture := self._masker.picture_for(frame):
             self._show(frame, picture, frame.image_to_world, None)
 
     def _lose(self, frame: LostFrame) -> None:
@@ -177,7 +177,7 @@ class Recorder(Running):
         return len(recorded) - 1
 
     def _show(self, frame: Frame | LostFrame, picture: Picture, pose: Floats | None, stored_at: int | None) -> None:
-        if self._on_show and frame.arrived_s >= self._shown_s:
+        if self._on_show and frame.arrived_s > self._shown_s:
             self._shown_s = frame.arrived_s
             shown = ShownFrame(
                 pixels=grey_if_colourless(masked(frame.pixels if frame.colour is None else frame.colour, picture.mask)),
