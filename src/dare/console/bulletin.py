@@ -41,6 +41,7 @@ class Bulletin:
             "builds": {method: hub.keep_up(method).status() for method in methods},
             "site": hub.site and asdict(hub.site.status()),
             "pose_source": hub.pose_source and asdict(hub.pose_source.status()),
+            "following": hub.follower and hub.follower.status.as_json(),
             "steering": "here" if steering else "elsewhere" if hub.steering else "nowhere",
         }
         if status != self._status:
@@ -85,7 +86,7 @@ def _frames_since(earlier: Snapshot | None, snapshot: Snapshot) -> bytes:
         "segments": [_describe(segment) for segment in snapshot.segments[first_segment:]],
     }
     if len(snapshot) and known is None:
-        header["movement"] = corrections_in(snapshot.values, len(snapshot))[0].tolist()
+        header["movement"] = corrections_in(snapshot.as_recorded.select([0]).values, 1)[0].tolist()
     if len(snapshot) and not earlier:  # The probe's first pose cannot wait for the rest of the patient.
         header["patient_to_world"] = mean_probe_to_world(snapshot).tolist()
     return pack(header, snapshot.image_to_world[first:, :3], snapshot.segment_of[first:])

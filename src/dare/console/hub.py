@@ -1,9 +1,11 @@
-"""What every open page shares: the exam, its volumes, the remote site and the pose source."""
+"""What every open page shares: the exam, its volumes, the remote site and its patient, and the pose source."""
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from dare.alignment.follower import Follower
 from dare.console.builds import Build
 from dare.console.keepsake import Keepsake
 from dare.console.patient import Patient, patient_of
@@ -27,12 +29,14 @@ class Hub:
         site: Site | None = None,
         pose_source: SteeringDevice | None = None,
         keepsake: Keepsake | None = None,
+        follow_patient: bool = True,
     ) -> None:
         self.exam, self.title, self.site, self.pose_source = exam, title, site, pose_source
         self.method: str = method or exam.settings.get("method", "adaptive")
         self.options, self.keepsake = options or {}, keepsake or Keepsake()
         self.steering: object = None
         """The one window whose poses go to the site."""
+        self.follower = Follower(exam, self.changed) if site and follow_patient else None
         self.builds: dict[str, Build] = {}
         self.listeners: set[Callable[[], None]] = set()
         """Each is called, from any thread, when there may be something new to show."""
@@ -46,14 +50,20 @@ class Hub:
 
     def __enter__(self) -> "Hub":
         self.keep_up(self.method)
-        for source in filter(None, (self.site, self.pose_source)):
-            self._running.enter_context(source.running(self.changed))
+        with ExitStack() as stack:
+            if self.follower:
+                stack.enter_context(self.follower)
+            if self.site:
+                stack.enter_context(self.site.running(self._take_live_frame))
+            if self.pose_source:
+                stack.enter_context(self.pose_source.running(self.changed))
+            self._running = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._running.close()
         for build in self.builds.values():
             build.close()
+        self._running.close()
 
     def changed(self) -> None:
         for listener in tuple(self.listeners):
@@ -92,6 +102,13 @@ class Hub:
         if patient is None or patient.snapshot is not snapshot or patient.skin is not skin:
             patient = self._patient = patient_of(snapshot, skin, patient) if len(snapshot) else None
         return patient
+
+    def _take_live_frame(self) -> None:
+        assert self.site and self.site.latest
+        self.changed()
+        frame = self.site.latest
+        if self.follower and (sweep := frame.as_sweep()):
+            self.follower.offer(sweep, time.monotonic() - frame.as_of_s)
 
     def _start_build(self, method: str, options: dict[str, Any]) -> None:
         device = self._device if method == self.method or self._device == "cpu" else "auto"

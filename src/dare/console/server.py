@@ -5,11 +5,12 @@ import re
 import secrets
 import socket
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.routing import Mount, WebSocketRoute
+from starlette.routing import BaseRoute, Mount, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.websockets import WebSocket
 
@@ -25,9 +26,12 @@ _SWITCH_INTERVAL_S = 0.0005
 
 
 class Console:
-    """Claims its port at once, so that a taken one is reported before a long read. Port 0 takes a free one."""
+    """Claims its port at once, so that a taken one is reported before a long read. Port 0 takes a free one.
 
-    def __init__(self, port: int = 0, token: str | None = None) -> None:
+    `routes` are served behind the same guard, ahead of the page's own.
+    """
+
+    def __init__(self, port: int = 0, token: str | None = None, routes: Sequence[BaseRoute] = ()) -> None:
         if token is not None and not re.fullmatch(r"[\w-]{20,200}", token, re.ASCII):
             raise DareError("DARE_TOKEN must be 20 to 200 letters, digits, - or _.\nUnset it to get a random one.")
         self._token = token or secrets.token_urlsafe(24)
@@ -41,7 +45,11 @@ class Console:
         self.address = f"http://{LOOPBACK}:{self.port}/{self._token}/"
         # Windows takes types from its registry, where .js can be plain text, which browsers refuse to run.
         mimetypes.add_type("text/javascript", ".js")
-        routes = [WebSocketRoute("/socket", self._converse), Mount("/", StaticFiles(directory=_PAGE, html=True))]
+        routes = [
+            *routes,
+            WebSocketRoute("/socket", self._converse),
+            Mount("/", StaticFiles(directory=_PAGE, html=True)),
+        ]
         self._guard = Guard(Starlette(routes=[Mount(f"/{self._token}", routes=routes)]), self._token, self.port)
         self._server = uvicorn.Server(
             uvicorn.Config(

@@ -40,15 +40,17 @@ def phantom_exam() -> tuple[Exam, Scanner]:
 
 
 class SimulatedSite(LinkedSite):
-    """`delay_s` is the round trip."""
+    """`delay_s` is the round trip. With `joining`, frames from new places join the exam."""
 
-    def __init__(self, exam: Exam, scanner: Scanner, delay_s: float = 1.0, mbit_s: float = USUAL_MBIT_S) -> None:
+    def __init__(
+        self, exam: Exam, scanner: Scanner, delay_s: float = 1.0, mbit_s: float = USUAL_MBIT_S, joining: bool = True
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="dare-site-")
         self._invitation = Path(self._folder.name, "invitation")
         super().__init__(partial(LinkReceiver, self._invitation, exam, listen=Address(LOOPBACK, 0), steer=True))
         self._exam, self._scanner = exam, scanner
         self._conditions = Conditions(mbit_s=mbit_s, round_trip_s=delay_s)
-        self._joining = True
+        self._joining = joining
 
     @contextmanager
     def running(self, changed: Callable[[], None]) -> Iterator[None]:

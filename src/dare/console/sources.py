@@ -36,7 +36,7 @@ class SourceStatus:
 class Source(ABC):
     @abstractmethod
     def running(self, changed: Callable[[], None]) -> AbstractContextManager[None]:
-        """Work in the background during the block, and call `changed` when there is news."""
+        """Work in the background during the block, and call `changed` with each new `latest`."""
 
     @abstractmethod
     def status(self) -> SourceStatus: ...

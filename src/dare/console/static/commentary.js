@@ -1,13 +1,13 @@
 // What the page says about each pane of the preview: its contact, and why it is missing, empty or out of date.
 
+import { describeContact } from "./contact.js";
 import { TEXT_MS, paced } from "./dom.js";
 import { whyEmpty } from "./emptiness.js";
 
 const BLANK_ABOVE = 0.98;
-const EXPLAINED_ABOVE = 0.25;
+const EXPLAINED_ABOVE = 0.35;
 const LATE_AFTER_MS = 700;
 const CHECK_MS = 200;
-const [LIFTED_MM, TOO_DEEP_MM] = [2, 12];
 
 export class Commentary {
   #builds = {};
@@ -31,11 +31,11 @@ export class Commentary {
   // This reads every frame's pose, so it is done less often than the rest.
   #findReasons() {
     const { exam, methods } = this.#parts;
-    this.#reasons = this.#preview.panes.map(({ method }, index) => {
+    this.#reasons = this.#preview.panes.map((pane, index) => {
       const [screen, known] = [this.#preview.screens[index], this.#reasons[index]];
       if (screen.shares.unknown <= EXPLAINED_ABOVE) return null;
       if (known?.runs === screen.runs) return known;
-      return { runs: screen.runs, ...whyEmpty(screen, exam, method, methods.controlsOf(method)) };
+      return { runs: screen.runs, ...whyEmpty(screen, exam, pane, methods.controlsOf(pane.method)) };
     });
   }
 
@@ -48,10 +48,8 @@ export class Commentary {
       const { unknown } = screen.shares;
       const reason = unknown > EXPLAINED_ABOVE ? this.#reasons[index] : null;
       screen.element.classList.toggle("stalled", late);
-      screen.caption(pane.method, screen.plane ? stateOf(build) : "", contactOf(pane));
-      screen.hint(
-        reason && unknown <= BLANK_ABOVE ? `In the empty part, ${reason.title.toLowerCase()}. ${reason.text}` : "",
-      );
+      screen.caption(pane.method, screen.plane ? stateOf(build) : "", describeContact(pane.contact));
+      screen.hint(reason && unknown <= BLANK_ABOVE ? `Partly empty. ${reason.title}. ${reason.text}` : "");
       if (late) screen.notify(lateNotice(waitedMs));
       else if (screen.plane) screen.notify(unknown > BLANK_ABOVE ? reason : null);
       else screen.notify(this.#whyMissing(pane, build));
@@ -85,20 +83,11 @@ export class Commentary {
 }
 
 function lateNotice(waitedMs) {
-  const text = `The server has not answered for ${Math.round(waitedMs / 1000)} s. The picture is not where the probe is.`;
+  const text = `No answer from the server for ${Math.round(waitedMs / 1000)} s. The picture is out of date.`;
   return { title: "The preview has stopped", text };
 }
 
 function stateOf({ error, progress, device }) {
   if (error) return `not updated: ${error}`;
   return progress ? `updating, ${progress.percent}%` : device === "cuda" ? "GPU" : "";
-}
-
-/** How the probe meets the skin: { text, off }. */
-export function contactOf({ contact }) {
-  if (!contact) return { text: "", off: false };
-  const { lift_mm, touching, depth_mm, force_n, skin_known } = contact;
-  if (lift_mm >= LIFTED_MM && touching < 0.5) return { text: `lifted ${lift_mm.toFixed(0)} mm`, off: true };
-  if (depth_mm >= TOO_DEEP_MM) return { text: `${depth_mm.toFixed(0)} mm under the skin`, off: true };
-  return { text: skin_known < 0.5 ? "skin unknown here" : `force ${force_n.toFixed(1)} N`, off: false };
 }

@@ -124,7 +124,7 @@ export class Coverage {
       const bounds = boundsOf([point(-0.5, 0.5), point(columns - 0.5, 0.5 - rows)]);
       this.toField = fitted(bounds, em / 2, em / 2, width - em, height - 2 * em).flipY();
       const side = this.toField.a;
-      const gap = side > 5 ? 0.7 : 0;
+      const gap = side > 5 ? 0.7 : -0.5; // Small cells overlap, or their seams would make a pattern.
       const { x: left, y: bottom } = this.toField.transformPoint(point(-0.5, 0.5));
       bits.forEach((cell, index) => {
         context.fillStyle = this.#colourOf(cell);

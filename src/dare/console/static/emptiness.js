@@ -1,16 +1,21 @@
 // Why a preview is empty, wholly or in large part, and what to do about it.
 
+import { describeContact } from "./contact.js";
 import { clamp } from "./dom.js";
 import { axis, degrees, dotProduct, point } from "./geometry.js";
 import { unknownPixels } from "./shading.js";
 
 const SAMPLES = 15;
+const LIFTED_CLEAR_MM = 5;
 const SWEPT_WITHIN_MM = 3;
 /** The options by which a method leaves out turned frames, and the probe's axis that each compares. */
 const GATES = { max_normal_deg: 3, max_inplane_deg: 1 };
 
-/** `controls` are the method's: { sliders, voxel_mm }. Returns { title, text }. */
-export function whyEmpty(screen, exam, method, { sliders, voxel_mm }) {
+/** For a pane, whose method has these controls. Returns { title, text }. */
+export function whyEmpty(screen, exam, { method, contact }, { sliders, voxel_mm }) {
+  if (describeContact(contact).off && contact.lift_mm > LIFTED_CLEAR_MM) {
+    return { title: "The probe is off the skin", text: "Compress (F) brings it down." };
+  }
   const { plane } = screen;
   const toWorld = plane.probeToWorld.multiply(plane.canvasToProbe);
   const { columns } = plane.segment.crop;
@@ -30,11 +35,7 @@ export function whyEmpty(screen, exam, method, { sliders, voxel_mm }) {
       return { title: "Not seen from this direction", text };
     }
   }
-  const remedy = sliders.some(({ name }) => name === "radius_mm")
-    ? "Raise Radius"
-    : voxel_mm
-      ? "Raise Voxel size"
-      : "Snap (N)";
-  const text = `It lies between or beside the frames, ${apartMm.toFixed(1)} mm from the nearest, too far for ${method}.`;
-  return { title: "No frame is within reach", text: `${text} ${remedy}.` };
+  const wider = sliders.find(({ name }) => name === "radius_mm")?.label ?? (voxel_mm && "Voxel size");
+  const text = `The nearest is ${apartMm.toFixed(1)} mm away, too far for ${method}.`;
+  return { title: "It lies between or beside the frames", text: wider ? `${text} Raise ${wider}.` : text };
 }

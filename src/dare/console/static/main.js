@@ -29,11 +29,11 @@ import { Tabs } from "./tabs.js";
 import { useUndo } from "./undo.js";
 import { Zoom } from "./zoom.js";
 
-const link = new Link();
-const exam = new Exam(link);
+export const link = new Link();
+export const exam = new Exam(link);
 const skin = new Skin(link);
 export const probe = new Probe(exam, skin);
-const shading = new Shading();
+export const shading = new Shading();
 const zoom = new Zoom();
 const methods = new Methods(link);
 export const preview = new Preview({ link, exam, probe, shading, zoom, methods });

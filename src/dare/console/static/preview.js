@@ -36,7 +36,7 @@ export class Preview {
     probe.moved.listen(() => this.#ask());
     methods.changed.listen(() => this.#ask());
     link.on("view", (header, payload) => this.#show(header, payload));
-    link.on("status", ({ builds }) => this.#takeBuilds(builds));
+    link.on("status", (status) => this.#takeStatus(status));
     link.state.listen(() => (this.#asked = null));
     link.on("error", () => (this.#asked = null));
     new Commentary(this, parts);
@@ -94,9 +94,10 @@ export class Preview {
     this.shown.emit(answer);
   }
 
-  // A volume that has changed is shown again, unless the probe's next move does that anyway.
-  #takeBuilds(builds) {
-    const versions = Object.values(builds).map(({ version }) => version).join();
+  // A volume or a patient that has changed is shown again, unless the probe's next move does that anyway.
+  #takeStatus({ builds, following }) {
+    const built = Object.values(builds).map(({ version }) => version);
+    const versions = [...built, following?.alarm, following?.breathing_phase].join();
     if (versions !== this.#versions) this.#refreshTimer ??= setTimeout(() => this.#ask(), QUIET_MS);
     this.#versions = versions;
   }

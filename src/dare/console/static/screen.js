@@ -138,6 +138,7 @@ export class Screen {
     this.element.style.setProperty("--aspect", (height / width).toFixed(3));
     const factor = this.#zoom?.factor ?? 1;
     if (this.#zoom) setText($(".zoom", this.element), `Zoom ${+factor.toFixed(1)}×`);
+    this.element.classList.toggle("zoomed", factor > 1);
     this.#layout = layOut(this.plane, this.#marks.width, this.#marks.height, remPx(), this.#zoom);
     // Without a GPU, drawing is much cheaper if nothing lies over the picture, and rounding does not skew it.
     const placing = this.#layout.toField.multiply(this.plane.canvasToProbe);

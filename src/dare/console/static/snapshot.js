@@ -2,7 +2,7 @@
 // both to read and as JSON inside the file.
 
 import { font, ink } from "./canvas.js";
-import { contactOf } from "./commentary.js";
+import { describeContact } from "./contact.js";
 import { make, toast } from "./dom.js";
 import { toRows } from "./geometry.js";
 import { caliperMm, drawMarks, layOut } from "./marks.js";
@@ -50,7 +50,7 @@ function compose(panes, facts, shading) {
     context.translate(index * SIDE, HEAD);
     write(WARNING, 2 * EM, 2 * EM - HEAD, "amber");
     write(
-      [pane.method, contactOf(pane).text].filter(Boolean).join(" · "),
+      [pane.method, describeContact(pane.contact).text].filter(Boolean).join(" · "),
       SIDE - 2 * EM,
       2 * EM - HEAD,
       "accent",
