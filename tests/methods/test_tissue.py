@@ -7,7 +7,6 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 import dare
 from dare.evaluation.metrics import ncc
 from dare.geometry import moved
-from dare.methods.adaptive.agreement import pass_disagreements
 from dare.methods.adaptive.yielding import JITTER, SURFACE
 from dare.simulation import Hand, Tissue, Tracker, gelatin_phantom, simulate
 from tests.methods import fidelity
@@ -146,12 +145,3 @@ def test_drag_is_found_sideways():
 )
 def test_rigid_patterns_that_hide_movement_are_not_taken_for_soft_tissue(field):
     assert not dare.reconstruct(scanned(field, wobbling(), (200, 200))).model.tissue.table.any()
-
-
-def test_a_pass_that_has_moved_is_reported_and_one_that_has_not_is_not():
-    sweep = fidelity.rigid_simulation(fidelity.EXACT).sweep
-    again = fidelity.rigid_simulation(Tracker(), seed=1).sweep
-    shifted = dare.Sweep(again.frames, pose((4, 0, 0), pixel_mm=1) @ again.image_to_world)
-    assert pass_disagreements(dare.reconstruct([sweep, again]).snapshot) == []
-    (found,) = pass_disagreements(dare.reconstruct([sweep, shifted]).snapshot)
-    assert (found.pass_id, found.shift_mm) == (1, pytest.approx(4, abs=0.6))

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from dare.alignment.breaths import LEAST_SCORE, Breaths, Trace, UsualBreath, find_breaths, wall_mm
-from dare.alignment.slips import DEEP, Glimpse, sampled
+from dare.alignment.slips import DEEP, SAMPLE_EVERY_S, Glimpse, sampled
 from dare.alignment.thumbnails import Shrinker, placed
 from dare.arrays import Array, Floats
 from dare.geometry import pixel_size_mm
@@ -70,6 +70,16 @@ class Tracer:
             if found:
                 spells.append(Spell(frames=own, breaths=found[0], wall_mm=found[1]))
         return FoundBreathing(snapshot, spells) if spells else None
+
+    def wander_mm(self, snapshot: Snapshot, start: int, stop: int) -> float:
+        """How far deep tissue strays from a straight course under the shallow, over frames of one segment.
+
+        Breathing does that even in a sweep that is too short to hold a breath.
+        """
+        times_s = snapshot.timestamps_s[start:stop]
+        if np.isnan(times_s).any() or len(frames := start + sampled(np.maximum.accumulate(times_s))) < _SCREEN_EVERY:
+            return 0.0
+        return self.trace(snapshot, frames[: round(_SPELL_S / SAMPLE_EVERY_S)]).wander_mm()
 
     def trace(self, snapshot: Snapshot, frames: Array) -> Trace:
         """Of frames of one segment."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import scipy
 
-from dare.alignment.slips import DEEP, SAMPLE_EVERY_S, Glimpse, Slips
+from dare.alignment.slips import DEEP, SAMPLE_EVERY_S, SHALLOW, Glimpse, Slips
 from dare.alignment.thumbnails import SIDE
 from dare.arrays import Array, Floats
 from dare.geometry import image_axes, pixel_size_mm, unit
@@ -31,13 +31,23 @@ class Trace:
     to_world: Floats
     drifts: Floats
 
-    @property
-    def slips(self) -> Slips:
-        return Slips.of(self.drifts, self.to_world[:-1], self.to_world[1:], DEEP)
+    def slips(self, band: int = DEEP) -> Slips:
+        return Slips.of(self.drifts, self.to_world[:-1], self.to_world[1:], band)
+
+    def wander_mm(self) -> float:
+        """The range of the deep tissue's path under the shallow, beyond what oblique anatomy and pressing explain."""
+        shallow, deep = self.slips(SHALLOW), self.slips()
+        tracked = np.minimum(shallow.scores, deep.scores) >= LEAST_SCORE
+        if tracked.mean() < _LEAST_TRACKED:
+            return 0.0
+        press_mm = np.vecdot(np.diff(self.to_world[:, :3, 3], axis=0), unit(self.to_world[1:, :3, 1]))
+        causes = np.column_stack([deep.travel_mm, press_mm])[tracked]
+        path_mm = _unexplained((deep.in_plane_mm - shallow.in_plane_mm)[tracked], causes).cumsum(axis=0)
+        return float(np.linalg.norm(np.ptp(path_mm, axis=0)))
 
     def path_mm(self) -> Floats | None:
         """(N, 3): where the deep tissue was at each time. None if it was lost, or if it only followed the probe."""
-        slips = self.slips
+        slips = self.slips()
         tracked = slips.scores >= LEAST_SCORE
         if tracked.mean() < _LEAST_TRACKED:
             return None
@@ -169,7 +179,7 @@ def _rest_mm(times_s: Floats, along_mm: Floats, peaks: Array) -> Floats:
 
 def wall_mm(trace: Trace, glimpse_of: Callable[[int], Glimpse]) -> float:
     """How far below the top of the picture tissue starts to slide, from the pairs of frames where it slid fastest."""
-    slips, size_mm = trace.slips, pixel_size_mm(trace.to_world).mean(axis=0)
+    slips, size_mm = trace.slips(), pixel_size_mm(trace.to_world).mean(axis=0)
     gain = np.zeros(SIDE)
     for pair in np.argsort(-np.linalg.norm(slips.in_plane_mm, axis=1) * (slips.scores >= LEAST_SCORE))[:10].tolist():
         earlier, later = glimpse_of(pair).texture, glimpse_of(pair + 1).texture

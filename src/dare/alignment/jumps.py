@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dare.alignment.breathing import Tracer
-from dare.alignment.slips import DEEP, SHALLOW, Slips, sampled
+from dare.alignment.slips import DEEP, SHALLOW, sampled
 from dare.arrays import Array, Floats
 from dare.store.snapshot import Snapshot
 
@@ -20,27 +20,30 @@ _UNDONE_WITHIN = 20
 
 def jumps_in(snapshot: Snapshot, start: int, stop: int, tracer: Tracer) -> Iterator[tuple[int, Floats]]:
     """For frames of one segment: the first frame after each jump, and how far the anatomy jumped in the world."""
-    times_s = snapshot.timestamps_s[start:stop]
-    frames = np.arange(start, stop) if np.isnan(times_s).any() else start + sampled(np.maximum.accumulate(times_s))
-    if len(frames) < 3:
+    if stop - start < 3:
         return
-    steps_mm = _rigid_steps_mm(snapshot, frames, tracer)
+    each_mm, times_s = (
+        _rigid_steps_mm(snapshot, np.arange(start, stop), tracer),
+        snapshot.timestamps_s[start : stop - 1],
+    )
+    # A step is a tenth of a second, or with no times a frame.
+    edges = np.arange(len(times_s)) if np.isnan(times_s).any() else sampled(np.maximum.accumulate(times_s))
+    steps_mm, edges = np.add.reduceat(each_mm, edges), np.append(edges, len(each_mm))
     is_fast = np.linalg.norm(steps_mm, axis=1) >= _LEAST_STEP_MM
+    fast_mm = steps_mm * is_fast[:, None]
     for first, end in np.flatnonzero(np.diff(is_fast, prepend=False, append=False)).reshape(-1, 2).tolist():
-        jump_mm = steps_mm[first:end].sum(axis=0)
+        jump_mm = fast_mm[first:end].sum(axis=0)
         size_mm = np.linalg.norm(jump_mm)
-        around_mm = (steps_mm * is_fast[:, None])[max(0, first - _UNDONE_WITHIN) : end + _UNDONE_WITHIN].sum(axis=0)
-        if end - first <= _LONGEST_STEPS and size_mm >= _LEAST_JUMP_MM and around_mm @ jump_mm >= 0.6 * size_mm**2:
-            # The frames between two samples are looked at too, to say exactly where.
-            every = np.arange(frames[first], frames[end] + 1)
-            done_mm = (_rigid_steps_mm(snapshot, every, tracer) @ jump_mm).cumsum()
-            yield int(every[1 + np.argmax(done_mm >= done_mm[-1] / 2)]), jump_mm
+        lasting_mm = fast_mm[max(0, first - _UNDONE_WITHIN) : end + _UNDONE_WITHIN].sum(axis=0) @ jump_mm / size_mm
+        if end - first <= _LONGEST_STEPS and size_mm >= _LEAST_JUMP_MM and lasting_mm >= 0.6 * size_mm:
+            done = (each_mm[edges[first] : edges[end]] @ jump_mm).cumsum() / size_mm**2
+            yield int(start + edges[first] + 1 + np.argmax(done >= 0.5)), jump_mm
 
 
 def _rigid_steps_mm(snapshot: Snapshot, frames: Array, tracer: Tracer) -> Floats:
     """How far tissue slipped from each frame to the next, where shallow and deep tissue slipped together. Else 0."""
     trace = tracer.trace(snapshot, frames)
-    shallow, deep = (Slips.of(trace.drifts, trace.to_world[:-1], trace.to_world[1:], band) for band in (SHALLOW, DEEP))
+    shallow, deep = trace.slips(SHALLOW), trace.slips(DEEP)
     mean_mm = (shallow.in_plane_mm + deep.in_plane_mm) / 2
     is_together = (
         np.linalg.norm(shallow.in_plane_mm - deep.in_plane_mm, axis=1) <= np.linalg.norm(mean_mm, axis=1) * 0.7

@@ -26,8 +26,10 @@ _BEATS_UNMOVED, _BEATS_PRESSED = 1.4, 0.07
 _MORE_PER_DEG = 0.015
 """Turning frames to the exam's direction lines up skin and shadows whatever the anatomy, so a turn needs more."""
 _TURNS_DEG = (-7.0, 0.0, 7.0)
-_OUTLINE_FITS, _OUTLINE_MISSES = 0.5, 0.3
-_LEAST_OUTLINE_MOVE_MM = 3.0
+_OUTLINE_FITS, _OUTLINE_GAIN = 0.5, 0.17
+_OUTLINE_MISSES = 0.3
+"""A short stretch of bone fits in many places, so it is moved only if it scores less than this where it is."""
+_LEAST_OUTLINE_MOVE_MM = 2.5
 """Seen from another side, a bone seems to move by up to this."""
 _LONG_MM = 30.0
 """Frames that span this much of a bone can tell how it points."""
@@ -69,12 +71,16 @@ def match(frames: Thumbnails, snapshot: Snapshot, cache: ThumbnailCache, *, sear
         return Agreement(verdict=Verdict.AGREES, score=unmoved.score)
     if search and (found := _by_detail(overlay, unmoved)):
         return found
-    if _has_outline(overlay) and (outline := overlay.fit(np.zeros(6), OUTLINE).score) >= _RECOGNISED:
-        return Agreement(verdict=Verdict.AGREES, score=outline, layer=OUTLINE)
-    if _is_well_seen(overlay):
-        partly_agrees = _thirds(overlay, unmoved.step).max() >= _RECOGNISED
-        return Agreement(verdict=Verdict.UNSURE if partly_agrees else Verdict.DIFFERS, score=unmoved.score)
-    return (_by_outline(overlay) if search else None) or Agreement(verdict=Verdict.UNSURE, score=unmoved.score)
+    is_well_seen = _is_well_seen(overlay)
+    if _has_outline(overlay):
+        outline = overlay.fit(np.zeros(6), OUTLINE)
+        # From the exam's own direction, detail would have shown a movement. Only other anatomy has just the bone.
+        if search and not is_well_seen and (found := _by_outline(overlay, outline)):
+            return found
+        if outline.score >= _RECOGNISED:
+            return Agreement(verdict=Verdict.AGREES, score=outline.score, layer=OUTLINE)
+    differs = is_well_seen and _thirds(overlay, unmoved.step).max() < _RECOGNISED
+    return Agreement(verdict=Verdict.DIFFERS if differs else Verdict.UNSURE, score=unmoved.score)
 
 
 def overlay_of(
@@ -114,16 +120,19 @@ def _by_detail(overlay: Overlay, unmoved: Fit) -> Agreement | None:
     return Agreement(verdict=Verdict.AGREES, score=score) if score >= _RECOGNISED else None
 
 
-def _by_outline(overlay: Overlay) -> Agreement | None:
-    """The movement that brings a bone back onto itself. One bone looks like another when turned about its axis or
-    slid along it, so neither is tried."""
-    if not _has_outline(overlay) or overlay.fit(np.zeros(6), OUTLINE).score > _OUTLINE_MISSES:
-        return None
+def _by_outline(overlay: Overlay, unmoved: Fit) -> Agreement | None:
+    """The movement that brings a bone back onto itself.
+
+    A bone looks much the same when turned about its axis or slid along it, so neither is tried.
+    """
     is_long = np.linalg.norm(np.ptp(overlay.frames.centres_mm, axis=0)) >= _LONG_MM
+    if unmoved.score > _OUTLINE_MISSES and not is_long:
+        return None
     ways = np.eye(6)[[0, 1, 3, 4] if is_long else [0, 1]]
     starts = [np.zeros(6), *(ways @ step @ ways for step in overlay.peaks(OUTLINE, SEARCH_MM, (0.0,)))]
     best = overlay.pinned(_likeliest([overlay.refined(step, OUTLINE, ways) for step in starts]), OUTLINE, ways)
-    is_clear = best.score >= _OUTLINE_FITS and np.linalg.norm(best.step) >= _LEAST_OUTLINE_MOVE_MM
+    is_clear = best.score >= max(_OUTLINE_FITS, unmoved.score + _OUTLINE_GAIN)
+    is_clear &= bool(np.linalg.norm(best.step) >= _LEAST_OUTLINE_MOVE_MM)
     return _moved(overlay, best, OUTLINE) if is_clear else None
 
 

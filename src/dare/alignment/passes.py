@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from dare.store.exam import Exam
 from dare.store.snapshot import Snapshot
 
 _FRAMES_MATCHED = 10
-_SAME_MOVE_MM = 3.0
+_SAME_MOVE = 0.5
+"""Two movements are alike if they differ by less than this share of their size."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +34,13 @@ class Misfit:
     turn_deg: float = 0.0
     from_frame: int = 0
     """Where a jump is, counted within its pass."""
+
+    @property
+    def can_be_corrected(self) -> bool:
+        return self.kind != "differs"
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("kind", "pass_id", "shift_mm", "turn_deg", "from_frame")}
 
     def describe(self) -> str:
         size = f"{self.shift_mm:.1f} mm"
@@ -49,7 +57,7 @@ def find_misfits(snapshot: Snapshot) -> list[Misfit]:
     """What is out of place. Each correction counts on those before it having been made."""
     misfits: list[Misfit] = []
     cache = ThumbnailCache()
-    for check in (_jumps, _mirrored_passes, _moved_passes):
+    for check in (_mirrored_passes, _jumps, _moved_passes):
         found = list(check(snapshot, cache))
         for misfit in found:
             snapshot = _corrected(snapshot, misfit)
@@ -62,7 +70,7 @@ def align(exam: Exam) -> list[Misfit]:
     snapshot = exam.snapshot
     misfits = find_misfits(snapshot)
     for misfit in misfits:
-        if misfit.kind != "differs":
+        if misfit.can_be_corrected:
             exam.correct(snapshot.stored_as[misfit.frames], misfit.correction)
     return misfits
 
@@ -138,7 +146,7 @@ def _moved_passes(snapshot: Snapshot, cache: ThumbnailCache) -> list[Misfit]:
     moves = [misfit.correction for misfit in misfits if misfit.kind == "moved"]
     if len(moves) == len(later) > 1:
         back = inverse(moves[0])
-        if all(size_of(back @ move, at_mm.mean(axis=0))[0] < _SAME_MOVE_MM for move in moves):
+        if all(size_of(back @ move, at_mm.mean(axis=0))[0] < _SAME_MOVE * misfits[0].shift_mm for move in moves):
             return [_misfit(first, passes[first], back, at_mm, Verdict.MOVED)]
     return misfits
 

@@ -1,7 +1,7 @@
 """Examining recordings and exams without holding their frames."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dare import progress
+from dare.alignment.breathing import Tracer
+from dare.alignment.passes import find_misfits
 from dare.arrays import Mask, Pixels, Shape
 from dare.checks import findings
 from dare.checks.figures import beams, measure, picture_corners_mm, spread_deg
@@ -70,8 +73,10 @@ def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
                 _add_unplaced(diagnosis, path, options)
     if diagnosis.sweeps:
         _add_totals(diagnosis)
-    if len(diagnosis.sweeps) > 1:
-        diagnosis.findings += _compare_passes(diagnosis, inputs)
+        if (snapshot := _with_frames(diagnosis, inputs)) is None:
+            diagnosis.findings.append(findings.TOO_LARGE_TO_COMPARE)
+        else:
+            _add_movement(diagnosis, snapshot)
     diagnosis.findings.sort(key=lambda finding: GRADES.index(finding.grade))
     return diagnosis
 
@@ -89,6 +94,8 @@ def _add_exam(diagnosis: Diagnosis, path: Path) -> None:
     snapshot = Exam.open(path).snapshot.as_recorded
     if not len(snapshot):
         raise DareError(f"{path.name} holds no frame.\nRecord or reconstruct it again.")
+    for _, first, frames in snapshot.blocks():  # Reading a frame checks it.
+        progress.report("Checking frames", first + len(frames), len(snapshot))
     for (segment, _, _), sweep in zip(snapshot.runs(), snapshot.sweeps(), strict=True):
         picture = "whole image" if sweep.mask is None else "saved mask"
         _add_pass(diagnosis, sweep, f"{path.name}, pass {segment.pass_id}", format="exam", picture=picture)
@@ -141,15 +148,32 @@ def _add_totals(diagnosis: Diagnosis) -> None:
     diagnosis.findings += findings.of_exam(diagnosis.totals["beam_spread_deg"], beside_frames)
 
 
-def _compare_passes(diagnosis: Diagnosis, inputs: list[Path]) -> Iterable[Finding]:
+def _with_frames(diagnosis: Diagnosis, inputs: list[Path]) -> Snapshot | None:
+    """The inputs as one exam, unless that would take too much memory."""
     if len(inputs) == 1 and is_exam(inputs[0]):
-        return findings.of_agreement(Exam.open(inputs[0]).snapshot)
+        return Exam.open(inputs[0]).snapshot
     if diagnosis.totals["frame_bytes"] > READ_AT_ONCE_BYTES:
-        return [findings.TOO_LARGE_TO_COMPARE]
+        return None
     exam = Exam()
     for sweep in diagnosis.sweeps:
         exam.append(sweep)
-    return findings.of_agreement(exam.snapshot)
+    return exam.snapshot
+
+
+def _add_movement(diagnosis: Diagnosis, snapshot: Snapshot) -> None:
+    """Whether the patient moved between passes or within one, and how she breathed."""
+    diagnosis.findings += findings.of_misfits(find_misfits(snapshot))
+    tracer = Tracer()
+    breathing = tracer.breathing(snapshot)
+    longest_s = 0.0
+    for segment, start, stop in snapshot.runs():
+        longest_s = max(longest_s, float(np.nan_to_num(np.ptp(snapshot.timestamps_s[start:stop]))))
+        if breathing is None or np.isnan(breathing.phases[start:stop]).all():
+            diagnosis.findings += findings.of_unclear_breathing(
+                segment.pass_id, tracer.wander_mm(snapshot, start, stop)
+            )
+    figures = breathing and {name: getattr(breathing, name) for name in ("per_minute", "size_mm", "wall_mm")}
+    diagnosis.totals |= {"breathing": figures, "longest_pass_s": longest_s}
 
 
 def _estimate_bytes(method: str, snapshot: Snapshot) -> int | None:
@@ -164,10 +188,7 @@ def _without_frames(sweeps: list[Sweep]) -> Snapshot:
     """The exam that these sweeps would make, as far as poses tell."""
     counts = [len(sweep) for sweep in sweeps]
     return Snapshot(
-        segments=tuple(
-            Segment(pass_id=index, shape=sweep.shape, mask=sweep.mask, probe=sweep.probe, name=sweep.name)
-            for index, sweep in enumerate(sweeps)
-        ),
+        segments=tuple(Segment.of(sweep, index) for index, sweep in enumerate(sweeps)),
         image_to_world=np.concatenate([sweep.image_to_world for sweep in sweeps]),
         timestamps_s=np.full(sum(counts), np.nan),
         segment_of=np.repeat(np.arange(len(sweeps), dtype=np.int32), counts),

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from dare.alignment.passes import Misfit
 from dare.checks.figures import DROPOUT_MM, Figures
 from dare.io.recording import Recording
 from dare.memory import available_bytes, describe_bytes
-from dare.methods.adaptive.agreement import pass_disagreements
-from dare.store.snapshot import Snapshot
 
 GRADES = ("error", "warning", "note")
 _ONE_DIRECTION_DEG = 10.0
+_WANDER_MM = 4.0
 
 
 @dataclass(frozen=True)
@@ -102,22 +102,35 @@ def of_reading(name: str, recording: Recording) -> Iterator[Finding]:
         yield Finding("note", name, f"{problem}.", f"If not{fix}")
 
 
-def of_agreement(snapshot: Snapshot) -> Iterator[Finding]:
-    for each in pass_disagreements(snapshot):
+def of_misfits(misfits: list[Misfit]) -> Iterator[Finding]:
+    for misfit in misfits:
+        drop = f"--drop-pass {misfit.pass_id}"
+        fixes = {
+            "jump": "The patient or the reference marker moved. `dare reconstruct --align` corrects the shift.",
+            "mirrored": "The scanner's left-right flip was changed, or the probe was turned round in its holder. "
+            "`dare reconstruct --align` turns the pass back.",
+            "moved": f"If the patient moved, reconstruct with --align or {drop}. If not, check the calibration "
+            "(`dare calibrate probe`) and the time offset (`dare calibrate time`).",
+            "differs": f"Check that it is of the same patient and place, or reconstruct with {drop}.",
+        }
+        yield Finding("warning", "exam", misfit.describe(), fixes[misfit.kind])
+
+
+def of_unclear_breathing(pass_id: int, wander_mm: float) -> Iterator[Finding]:
+    if wander_mm >= _WANDER_MM:
         yield Finding(
-            "warning",
+            "note",
             "exam",
-            f"Pass {each.pass_id} shows structures {each.shift_mm:.1f} mm from where earlier passes do; direction "
-            f"explains {each.explained_mm:.1f} mm.",
-            "Check the calibration (`dare calibrate probe`) and the time offset (`dare calibrate time`). If the "
-            f"patient moved, reconstruct with --set k_newer=10 or --drop-pass {each.pass_id}.",
+            f"In pass {pass_id}, deep structures wander by {wander_mm:.0f} mm under the shallow ones. The sweep is too "
+            "fast to tell breathing from anatomy, so if it was breathing, organs will look bent.",
+            "Sweep steadily for three breaths or more, at up to 5 mm/s, or in one held breath.",
         )
 
 
 TOO_LARGE_TO_COMPARE = Finding(
     "note",
     "exam",
-    "The passes were not compared with each other, as that would hold their frames in memory.",
+    "The frames were not checked for a patient who moved or breathed, as that would hold them in memory.",
     "Run `dare reconstruct`, and then `dare info` on the exam.",
 )
 

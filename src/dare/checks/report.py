@@ -7,6 +7,7 @@ from dare.checks.examine import Diagnosis
 from dare.memory import describe_bytes
 
 Line = tuple[str, str]
+_TWO_BREATHS_S = 10.0
 
 
 def as_text(diagnosis: Diagnosis) -> str:
@@ -50,10 +51,20 @@ def _pass_lines(facts: dict[str, Any]) -> Iterator[Line]:
         yield "Poses joined by", facts["poses_joined_by"]
 
 
+def _breathing(figures: dict[str, float] | None, longest_pass_s: float) -> str:
+    if figures:
+        return "{per_minute:.0f} a minute; organs slide {size_mm:.1f} mm, below {wall_mm:.0f} mm".format(**figures)
+    if longest_pass_s < _TWO_BREATHS_S:
+        return f"not known: no pass is timed to last {_TWO_BREATHS_S:g} s, which is too short to tell it from anatomy"
+    return "none found"
+
+
 def _total_lines(totals: dict[str, Any]) -> Iterator[Line]:
     yield "Frames", f"{totals['frames']:,}, which take {describe_bytes(totals['frame_bytes'])} in memory or on disk"
     yield "Extent", _box(totals["extent_mm"])
     yield "Directions", f"beams span {totals['beam_spread_deg']:.1f} degrees"
+    if "breathing" in totals:
+        yield "Breathing", _breathing(totals["breathing"], totals["longest_pass_s"])
     needs = {
         name: "too much" if size is None else describe_bytes(size) for name, size in totals["method_bytes"].items()
     }

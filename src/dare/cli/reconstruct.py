@@ -20,6 +20,7 @@ def command(
     settings: options.Settings = None,
     device: options.Device = "auto",
     drop_pass: Annotated[list[int] | None, typer.Option(help="Leave out this pass, counted from 0.")] = None,
+    align: Annotated[bool, typer.Option("--align", help="Correct passes that moved, jump or are mirrored.")] = False,
     memory_mb: options.MemoryMb = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -27,6 +28,7 @@ def command(
     """Turn recordings into an exam."""
     import time
 
+    from dare.alignment import passes
     from dare.errors import DareError
     from dare.store.exam import Exam, is_exam, new_exam
     from dare.volume import Volume
@@ -55,6 +57,7 @@ def command(
             open_exam(inputs, reading, memory_mb, into=exam)
         if len(exam.snapshot) == 0:
             raise DareError("No frame is left to make an exam of.")
+        misfits = passes.align(exam) if align else []
         volume.refresh()
     figures = {
         "exam": str(output),
@@ -66,4 +69,8 @@ def command(
         "time_s": round(time.perf_counter() - started, 2),
     }
     text = "Wrote {exam}: {frames} frames in {passes} pass(es), {size_mb} MB, method {method}, in {time_s} s."
-    show(figures, text.format(**figures), as_json)
+    lines = [f"{each.describe()} {'Corrected' if each.can_be_corrected else 'Left as it is'}." for each in misfits]
+    if align:
+        figures["aligned"] = [misfit.as_json() for misfit in misfits]
+        lines = lines or ["Nothing was found out of place."]
+    show(figures, "\n".join([*lines, text.format(**figures)]), as_json)
