@@ -22,6 +22,8 @@ from dare.volume import Volume
 
 _LAST_IMAGE_S = 2.0
 """How long a client that has stopped sending may take to accept the answer to its last pose."""
+_STREAM_PERIOD_S = 0.005
+"""While poses come faster than images, those are spaced by this. No screen shows more, and contacts need the time."""
 
 
 class _Preview:
@@ -50,6 +52,7 @@ class _Hand:
     """One source of poses, and the last preview made for it, which all who watch it share."""
 
     pose: SteeringPose | None = None
+    moves: int = 0
     preview: _Preview | None = None
     rendering: threading.Lock = field(default_factory=threading.Lock)
 
@@ -131,7 +134,7 @@ class PreviewServer(Running):
         if self._on_pose:
             self._on_pose(pose)
         with self._changed:
-            hand.pose, self._newest = pose, hand
+            hand.pose, hand.moves, self._newest = pose, hand.moves + 1, hand
             self._changed.notify_all()
 
     def _talk(self, connection: Connection) -> None:
@@ -161,12 +164,17 @@ class PreviewServer(Running):
                 thread.join()
 
     def _show(self, viewer: _Viewer) -> None:
-        connected = True
+        connected, moves = True, 0
         while connected:
             with self._changed:
                 self._changed.wait_for(lambda: viewer.gone or self._hand_with_news(viewer) or self._new_mesh(viewer))
                 hand = self._hand_with_news(viewer)
-            connected = self._show_preview(viewer, hand) if hand else not viewer.gone
+            connected, due_s = not viewer.gone, time.monotonic() + _STREAM_PERIOD_S
+            if hand:
+                skipped, moves = hand.moves > moves + 1, hand.moves
+                connected = self._show_preview(viewer, hand)
+                if skipped:
+                    time.sleep(max(due_s - time.monotonic(), 0))
             if not viewer.gone and (mesh := self._new_mesh(viewer)):
                 connected, viewer.mesh = viewer.connection.send(mesh), mesh
 
