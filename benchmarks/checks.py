@@ -19,7 +19,7 @@ def check_adaptive(volume, sweep):
     plane = planes_near(sweep.image_to_world[200:400], 1)[0]
     image, covered = adaptive_oracle.reslice([sweep], middle_patch(plane), PATCH)
     assert covered.any()
-    assert abs(volume.reslice(middle_patch(plane), PATCH).image - image).max() <= 1
+    assert abs(volume.reslice(middle_patch(plane), PATCH, **adaptive_oracle.UNCORRECTED).image - image).max() <= 1
 
 
 def check_paper(volume, sweep):

@@ -1,5 +1,6 @@
 """Which of an exam's probes is meant when an image is asked for."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -10,7 +11,8 @@ from dare.arrays import Array, Floats, Shape
 from dare.errors import DareError
 from dare.geometry import checked_shape, image_to_probe, pixel_size_mm
 from dare.probe import Plane, Probe
-from dare.store.snapshot import Segment, Snapshot
+from dare.store.segment import Segment
+from dare.store.snapshot import Snapshot
 
 _SAME_POSE_MM = 1e-3
 _SAME_PIXEL_SIZE = 0.01
@@ -59,12 +61,11 @@ class RecordedProbes:
     def _frames_of_shape(self, shape: Shape) -> list[int]:
         """The newest frame of each different probe that has this shape, newest first."""
         if shape not in self._rivals:
-            frames: list[int] = []
+            newest: dict[Hashable, int] = {}
             for frame in self._last_frames.tolist():
-                segment = self._snapshot.segment(frame)
-                if segment.shape == shape and not any(_alike(segment, self._snapshot.segment(at)) for at in frames):
-                    frames.append(frame)
-            self._rivals[shape] = frames
+                if (segment := self._snapshot.segment(frame)).shape == shape:
+                    newest.setdefault(segment.look, frame)
+            self._rivals[shape] = list(newest.values())
         return self._rivals[shape]
 
     def _segment_like(self, image_to_world: Floats, shape: Shape) -> Segment | None:
@@ -79,9 +80,3 @@ class RecordedProbes:
                 return self._snapshot.segment(frame)
         mismatch = np.abs(np.log(pixel_size_mm(recorded[frames]) / pixel_size_mm(image_to_world))).max(axis=1)
         return self._snapshot.segment(frames[int(np.argmin(np.maximum(mismatch, _SAME_PIXEL_SIZE)))])
-
-
-def _alike(segment: Segment, other: Segment) -> bool:
-    if segment.mask is None or other.mask is None:
-        return segment.probe == other.probe and segment.mask is other.mask
-    return segment.probe == other.probe and (segment.mask is other.mask or np.array_equal(segment.mask, other.mask))

@@ -12,7 +12,7 @@ from tests.conftest import require
 from tests.scenes import freehand
 
 
-@pytest.mark.parametrize(("method", "kernels"), [("adaptive", 1), ("dare", 5)])
+@pytest.mark.parametrize(("method", "kernels"), [("adaptive", 4), ("dare", 5)])
 def test_kernels_compile_with_nvrtc_and_stay_in_single_precision(method, kernels, monkeypatch):
     require(find_spec("cupy"), "CuPy is not installed")
     import cupy
@@ -26,9 +26,9 @@ def test_kernels_compile_with_nvrtc_and_stay_in_single_precision(method, kernels
     folders = [headers, find_nvidia_header_directory("cudart"), *headers.glob("cupy/_cccl/*")]
     launched, run = set(), Device.run
 
-    def spy(device, function, blocks, *arguments):
+    def spy(device, function, blocks, *arguments, **hints):
         launched.add((function, kinds_of(arguments)))
-        run(device, function, blocks, *arguments)
+        run(device, function, blocks, *arguments, **hints)
 
     monkeypatch.setattr(Device, "run", spy)
     sweep = freehand(np.random.default_rng(0))

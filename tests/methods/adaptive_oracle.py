@@ -1,8 +1,10 @@
-"""`adaptive` in plain NumPy, for linear probes with no mask and no tissue model: every frame against every pixel."""
+"""`adaptive` in plain NumPy, for linear probes with no mask and no correction: every frame against every pixel."""
 
 import numpy as np
 
 from tests.scenes import world_points
+
+UNCORRECTED = {"follow_tissue": False, "follow_beam": False, "one_pass_in_conflict": False}
 
 
 def unit(vector):
@@ -10,10 +12,10 @@ def unit(vector):
 
 
 def key_frames(sweep):
-    """Index, neighbours and path length of each frame that has moved a pixel from the last such frame."""
+    """Each frame that has moved a pixel from the last such: its neighbours, and how far inside its stretch it is."""
     rows, columns = sweep.shape
     marks = np.array([[0, columns - 1] * 2 + [(columns - 1) / 2], [0, 0, rows - 1, rows - 1, 0], [0] * 5, [1] * 5])
-    keys, length = [], 0
+    keys, stretches = [], [[0, 0]]
     for index, pose in enumerate(sweep.image_to_world):
         normal, pixel = unit(np.cross(pose[:3, 0], pose[:3, 1])), np.linalg.norm(pose[:3, :2], axis=0).min()
         key = {"index": index, "pose": pose, "normal": normal, "pixel": pixel, "links": [], "arc": 0}
@@ -21,16 +23,21 @@ def key_frames(sweep):
             last = keys[-1]
             shifts = ((pose - last["pose"]) @ marks)[:3].T
             moved = np.linalg.norm(shifts[:4], axis=1).max()
-            length = key["arc"] = last["arc"] + moved
+            key["arc"] = last["arc"] + moved
             if moved < 0.87 * pixel:
+                stretches[-1][1] = key["arc"]
                 continue
-            if normal @ last["normal"] >= np.cos(np.radians(20)):
+            linked = normal @ last["normal"] >= np.cos(np.radians(20))
+            if not linked or abs(shifts[:4].mean(axis=0) @ last["normal"]) >= 5 / 0.84:
+                stretches.append([key["arc"], 0])
+            if linked:
                 gap, travel = min(1.07 * abs(shifts[:4] @ last["normal"]).max(), 5 / 0.84), np.linalg.norm(shifts[4])
                 key["links"].append((last, gap, travel))
                 last["links"].append((key, gap, travel))
+        key["stretch"], stretches[-1][1] = stretches[-1], key["arc"]
         keys.append(key)
     for key in keys:
-        key["share"] = min(1, 0.02 + (max(min(key["arc"], length - key["arc"]), 0) / 4) ** 2)
+        key["inside"] = max(min(key["arc"] - key["stretch"][0], key["stretch"][1] - key["arc"]), 0)
     return keys
 
 
@@ -53,13 +60,17 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     least = min(max(travel, 0.21 * key["pixel"]), 0.21) if len(key["links"]) == 2 else max(0.25, key["pixel"])
     if abs(distance).min() > max(widest, least):
         return None
-    gap, share_there = 0 * distance, key["share"]
+
+    def share_of(frame):
+        return min(1, 0.04 + (frame["inside"] / min(3, 1 + np.ptp(distance) / 2)) ** 2)
+
+    gap, share_there = 0 * distance, share_of(key)
     for other, _, _ in key["links"]:
         towards = np.sign(distance) * (distance - (points - other["pose"][:3, 3]) @ other["normal"])
-        gap, share_there = np.maximum(gap, towards), np.where(towards > gap, other["share"], share_there)
+        gap, share_there = np.maximum(gap, towards), np.where(towards > gap, share_of(other), share_there)
     reach = np.maximum(np.minimum(0.84 * gap, max(widest, least)), least)
     phase = np.minimum(abs(distance) / reach, 1)
-    share = key["share"] + (share_there - key["share"]) * abs(distance) * gap / np.maximum(gap, reach) ** 2
+    share = share_of(key) + (share_there - share_of(key)) * abs(distance) * gap / np.maximum(gap, reach) ** 2
 
     sizes, own_sizes = np.linalg.norm(pose[:3, :2], axis=0), np.linalg.norm(plane[:3, :2], axis=0)
     own_v, own_u = np.indices(u.shape)
@@ -68,9 +79,14 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     inside_mm = np.minimum(
         (np.minimum(u, columns - 1 - u) + 0.5) * sizes[0], (np.minimum(v, rows - 1 - v) + 0.5) * sizes[1]
     )
-    feather = np.clip(inside_mm / min(4, abs(off_u).max() + abs(off_v).max() + key["pixel"]), 0, 1)
+    feather = np.clip(inside_mm / min(6, abs(off_u).max() + abs(off_v).max() + key["pixel"]), 0, 1)
     near = np.minimum((1 - phase) * 0.84 / 0.68, 1)
-    presence = (3 * near**2 - 2 * near**3) / (1 + (gap / 5) ** 2) * feather**2 * share
+    presence = (
+        (3 * near**2 - 2 * near**3)
+        / (1 + np.minimum(gap * np.minimum(gap, 4 * abs(distance)) / 25, 1))
+        * feather**2
+        * share
+    )
     presence = np.where((phase < 1) & (feather > 0), np.maximum(presence, 1e-9), 0)
 
     cost = k_beam * np.sqrt(2 - 2 * unit(pose[:3, 1]) @ unit(plane[:3, 1]) + 0.05**2)
@@ -85,10 +101,7 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
 def reslice(sweeps, plane, shape, k_beam=7, k_normal=1.75):
     """(image, covered), for a plane that is not within a pixel of a frame's own pose."""
     points, layers, count, before = world_points(plane, shape), [], sum(map(len, sweeps)), 0
-    like = next((sweep for sweep in sweeps[::-1] if sweep.shape == shape), None)
-    face_mm = (like or sweeps[-1]).probe.face_px[0] * np.linalg.norm(
-        (plane if like else sweeps[-1].image_to_world[-1])[:3, 0]
-    )
+    face_mm = (shape[1] - 1) / 2 * np.linalg.norm(plane[:3, 0])
     for sweep in sweeps:
         for key in key_frames(sweep):
             if (found := layer(sweep, key, plane, face_mm, points, k_beam, k_normal)) and found[1].any():

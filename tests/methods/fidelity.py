@@ -17,11 +17,11 @@ from tests.calibration.test_probe import PLUS_IMAGE_TO_PROBE
 EXACT = Tracker(noise_mm=0, noise_deg=0)
 
 
-def leg(data):
+def leg(data, name="leg"):
     """The three passes, and the indexes of the held-out frames in pass 1."""
-    names, held_out = image_names(data / "leg" / "pass1"), (data / "leg" / "held_out.txt").read_text().split()
-    passes = [dare.read_sweep(data / "leg" / f"pass{number}") for number in range(3)]
-    return passes, np.array([names.index(name.split("/")[1]) for name in held_out])
+    names, held_out = image_names(data / name / "pass1"), (data / name / "held_out.txt").read_text().split()
+    passes = [dare.read_sweep(data / name / f"pass{number}") for number in range(3)]
+    return passes, np.array([names.index(line.split("/")[1]) for line in held_out])
 
 
 def without(sweep, indexes):

@@ -4,7 +4,7 @@ import pytest
 import dare
 from dare.evaluation.metrics import ncc
 from dare.geometry import moved
-from dare.methods.adaptive.retire import RETIRED
+from dare.methods.adaptive.revisits import REPLACED
 from tests.methods import adaptive_oracle
 from tests.scenes import flat, freehand, pose, rigid_move, scanned, straight, texture, world_points
 
@@ -19,7 +19,7 @@ def test_agrees_with_its_plain_twin(device, seed):
         for _ in range(rng.integers(1, 4))
     ]
     options = {"k_beam": rng.uniform(0, 20), "k_normal": rng.uniform(0, 5)}
-    volume = dare.reconstruct(sweeps, device=device, **options)
+    volume = dare.reconstruct(sweeps, device=device, **options, **adaptive_oracle.UNCORRECTED)
     for spread_deg in (3, 15, 90):
         plane, shape = pose((2, 2, 0.7), rng.normal(0, spread_deg, 3), 0.17, (15, 15)), tuple(rng.integers(30, 70, 2))
         view, (image, covered) = volume.reslice(plane, shape), adaptive_oracle.reslice(sweeps, plane, shape, **options)
@@ -177,7 +177,8 @@ def test_small_frames_and_any_zoom_are_sampled_as_the_plain_twin_does(device, sh
     sweep = freehand(np.random.default_rng(0), 8, shape, wobble_deg=0.5)
     plane = pose((-0.2, -0.2, 1), (1, 2, 3), 0.2 * zoom)
     image, _ = adaptive_oracle.reslice([sweep], plane, (37, 41))
-    assert abs(dare.reconstruct(sweep, device=device).reslice(plane, (37, 41)).image - image).max() < 0.6
+    volume = dare.reconstruct(sweep, device=device, **adaptive_oracle.UNCORRECTED)
+    assert abs(volume.reslice(plane, (37, 41)).image - image).max() < 0.6
 
 
 def revisits(rng):
@@ -205,7 +206,7 @@ def test_a_probe_that_returns_or_lingers_adds_little_work_and_opens_no_hole(path
 
     sweeps = [scanned(field, poses) for poses in revisits(np.random.default_rng(seed))[path]]
     volume = dare.reconstruct(sweeps, follow_tissue=False)
-    assert (volume.model._tables.retirements != RETIRED).sum() < 260
+    assert (volume.model._tables.revisits != REPLACED).sum() < 260
     for plane in (pose((x, 1, 23), (0, 90, 0), 0.05) for x in (1, 6, 11.5)):
         view = volume.reslice(plane, (150, 430))
         assert view.covered.all()

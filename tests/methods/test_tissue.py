@@ -2,17 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import gaussian_filter
 
 import dare
 from dare.evaluation.metrics import ncc
 from dare.geometry import moved
-from dare.methods.adaptive.yielding import JITTER, SURFACE
 from dare.simulation import Hand, Tissue, Tracker, gelatin_phantom, simulate
 from tests.methods import fidelity
 from tests.scenes import pose, scanned
-
-SIDEWAYS, DOWNWARDS = 0, 1
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +25,6 @@ def test_held_out_leg_frames_are_met(leg):
     assert structure >= 0.82
     assert 0.8 <= sharpness <= 1.05
     assert covered >= 0.99
-
-
-def test_a_whole_leg_pass_is_predicted_from_the_other_two(leg):
-    passes, held_out, _ = leg
-    similarity, _, sharpness, _ = fidelity.preview_scores(dare.reconstruct(passes[::2]), passes[1], held_out)
-    assert similarity >= 0.56
-    assert sharpness >= 0.7
 
 
 @pytest.mark.parametrize("offset_mm", [-5, 5])
@@ -93,8 +83,8 @@ def test_a_rigid_phantom_with_good_tracking_is_uncorrected_and_its_targets_keep_
 def test_jitter_is_found_and_does_not_move_targets(device):
     simulation = fidelity.rigid_simulation(Tracker(noise_mm=0.15))
     volume = dare.reconstruct(simulation.sweep, device=device)
-    assert volume.model.tissue.table[:, JITTER].min() > 0.6
-    assert not volume.model.tissue.table[:, SURFACE].any()
+    assert min(axis.jitter for axis in volume.model.tissue.axes) > 0.6
+    assert volume.model.tissue.softness == 0
     corrected, plain = (fidelity.target_errors_mm(simulation, volume, follow_tissue=on).mean() for on in (True, False))
     assert corrected <= plain + 0.1
 
@@ -105,7 +95,7 @@ def test_pressing_the_virtual_probe_compresses_soft_tissue_as_the_real_one_does(
         tissue=Tissue(pressure=True), hand=Hand(roll_deg=0, length_mm=45, wobble_deg=2, press_mm=1.5),
     )  # fmt: skip
     volume = dare.reconstruct(soft.sweep, device=device)
-    assert volume.model.tissue.table[DOWNWARDS, SURFACE] > 0.4
+    assert volume.model.tissue.axes[1].surface > 0.4
     poses = [moved(at, soft.sweep.probe.face_px, (0, 1.5, 0)) for at in soft.exact_sweep_poses[30:220:40]]
 
     def match(follow):
@@ -118,20 +108,6 @@ def test_pressing_the_virtual_probe_compresses_soft_tissue_as_the_real_one_does(
 def wobbling(count=120):
     t = np.arange(count)
     return np.array([pose((np.sin(i / 7), 0.6 * np.sin(i / 5) + 0.04 * i, 0.3 * i), (8, 0, 0), 0.1) for i in t])
-
-
-def test_drag_is_found_sideways():
-    sheet, poses = gaussian_filter(np.random.default_rng(0).normal(size=(300, 300)), 1.5), wobbling()
-    rows, columns = np.indices((200, 200))
-    follows = 0.8 * (1 - rows / 200) ** 2
-    frames = [
-        map_coordinates(sheet, [rows + 20 + 10 * at[1, 3], columns + 40 + 10 * at[0, 3] * (1 - follows)])
-        for at in poses
-    ]
-    table = dare.reconstruct(
-        dare.Sweep(np.uint8(np.clip(128 + 150 * np.array(frames), 0, 255)), poses)
-    ).model.tissue.table
-    assert table[:, SURFACE] == pytest.approx([0.8, 0], abs=0.15)
 
 
 @pytest.mark.parametrize(

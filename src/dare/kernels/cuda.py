@@ -51,7 +51,7 @@ class Cuda(Device):
         if not np.array_equal(self.to_host(words), np.ndarray(THREADS, "<i4", known, strides=(1,))):
             raise RuntimeError("a trial kernel gave a wrong result")
 
-    def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
+    def run(self, function: GridKernel, blocks: int, *arguments: Any, effort: int = 1) -> None:
         # Host arrays travel together, as each copy costs more to start than these take to move.
         values, hosted, size = list(arguments), [], 0
         for index, argument in enumerate(arguments):

@@ -17,6 +17,8 @@ from dare.store.pages import Pages
 
 _BLOCKS_PER_THREAD = 48
 """Below this, waking another thread costs more than it saves."""
+_BLOCKS_PER_JOB = 8
+"""Neighbouring blocks write to the same cache lines, so one core takes several."""
 
 
 class Device:
@@ -27,9 +29,13 @@ class Device:
     scratch_bytes = 30 << 20
     """The most for a temporary array. Past 32 MB, glibc takes fresh pages from the system each time, which is slow."""
 
-    def run(self, function: GridKernel, blocks: int, *arguments: Any) -> None:
-        """Run a grid kernel. It may read host arrays, and write only to arrays of `xp`."""
-        threads.run(for_cpu(function), blocks, arguments, most_threads=1 + blocks // _BLOCKS_PER_THREAD)
+    def run(self, function: GridKernel, blocks: int, *arguments: Any, effort: int = 1) -> None:
+        """Run a grid kernel. It may read host arrays, and write only to arrays of `xp`.
+
+        `effort` is about how many microseconds a block takes a CPU, to share the blocks out by.
+        """
+        per_job, most_threads = max(1, _BLOCKS_PER_JOB // effort), 1 + blocks * effort // _BLOCKS_PER_THREAD
+        threads.run(for_cpu(function), blocks, per_job, arguments, most_threads=most_threads)
 
     def require_stack(self, count: int, shape: Shape) -> None:
         self.require(5 * count * shape[0] * shape[1], f"A stack of {count} previews", "Ask for fewer at once.")

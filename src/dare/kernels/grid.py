@@ -14,8 +14,6 @@ from dare.kernels.lanes import WIDTH, lane_numbers
 from dare.kernels.threads import jobs
 
 THREADS = 256
-BLOCKS_PER_JOB = 8
-"""Neighbouring blocks write to the same cache lines, so one core takes several."""
 
 GridKernel = Callable[..., None]
 
@@ -24,9 +22,9 @@ GridKernel = Callable[..., None]
 def for_cpu(function: GridKernel) -> Callable[..., None]:
     """A kernel for `threads.run`."""
 
-    def run(tickets: Array, blocks: int, arguments: tuple[Any, ...]) -> None:
-        for job in jobs(tickets, -(-blocks // BLOCKS_PER_JOB)):
-            for block in range(job * BLOCKS_PER_JOB, min((job + 1) * BLOCKS_PER_JOB, blocks)):
+    def run(tickets: Array, blocks: int, per_job: int, arguments: tuple[Any, ...]) -> None:
+        for job in jobs(tickets, -(-blocks // per_job)):
+            for block in range(job * per_job, min((job + 1) * per_job, blocks)):
                 for first in range(0, THREADS, WIDTH):
                     function(block, lane_numbers() + first, *arguments)
 

@@ -18,19 +18,23 @@ from dare.arrays import Array
 
 
 class Record:
-    """A field is a number, a tuple of numbers or another record. All numbers in a record are stored as one type."""
+    """A field is a number, a tuple of numbers or another record.
+
+    A record that grid kernels read names the one `number` type that all of its fields are stored as.
+    """
 
     dtype: ClassVar[np.dtype[Any]]
-    _number: ClassVar[np.dtype[Any]]
+    _number: ClassVar[type | None]
 
-    def __init_subclass__(cls, number: type) -> None:
+    def __init_subclass__(cls, number: type | None = None) -> None:
         def stored(kind: Any) -> Any:
             if parts := get_args(kind):
                 return np.dtype((stored(parts[0]), len(parts)))
-            return kind.dtype if issubclass(kind, Record) else number
+            return kind.dtype if issubclass(kind, Record) else number or kind
 
-        cls._number = np.dtype(number)
-        cls.dtype = np.dtype((np.record, [(name, stored(kind)) for name, kind in get_annotations(cls).items()]))
+        cls._number = number
+        fields = [(name, stored(kind)) for name, kind in get_annotations(cls).items()]
+        cls.dtype = np.dtype((np.record, np.dtype(fields, align=True)))
 
     @classmethod
     def zeros(cls, count: int) -> Array:
@@ -46,7 +50,7 @@ class Record:
         """Where each field starts, and the `size` of the whole, counted in numbers."""
         starts = {name: field[1] for name, field in (cls.dtype.fields or {}).items()} | {"size": cls.dtype.itemsize}
         places = namedtuple(f"{cls.__name__}Offsets", starts)  # type: ignore[misc]
-        return places(*(start // cls._number.itemsize for start in starts.values()))
+        return places(*(start // np.dtype(cls._number).itemsize for start in starts.values()))
 
 
 def flat(table: Array, number: type = np.float32) -> Array:

@@ -20,6 +20,9 @@ Kinds = tuple[tuple[bool, str], ...]
 """For each argument: whether it is an array, and its dtype's character."""
 ENTRY = "dare_kernel"
 
+# CuPy files transpiled functions by the types of their arguments, and its tuple type cannot be filed.
+_cuda_types.Tuple.__hash__ = lambda kind: hash(tuple(kind.types))
+
 
 def cuda_source(function: GridKernel, kinds: Kinds) -> str:
     """Source whose kernel, ENTRY, takes each array as a bare pointer: that is quicker to launch than CuPy's own."""

@@ -1,6 +1,7 @@
 """Three-vectors as tuples, for kernels: they stay in registers and allocate nothing."""
 
 import math
+from typing import Any
 
 from dare.arrays import Array
 from dare.kernels.compile import step
@@ -9,13 +10,15 @@ Vector = tuple[float, float, float]
 
 
 @step
-def vector(row: Array, start: int) -> Vector:
-    return row[start], row[start + 1], row[start + 2]
+def vector(field: Vector) -> Vector:
+    """The value of a record's field."""
+    return float(field[0]), float(field[1]), float(field[2])
 
 
 @step
-def put(row: Array, start: int, values: Vector) -> None:
-    row[start], row[start + 1], row[start + 2] = values
+def put(field: Any, values: Vector) -> None:
+    """Set a record's field."""
+    field[0], field[1], field[2] = values
 
 
 @step
@@ -74,7 +77,11 @@ def duals(pose: Pose) -> Pose:
     return cross(pose[2], per_area), cross(per_area, pose[1]), normalised(area)
 
 
+Affine = Vector
+"""A value over an image's pixels: at the first pixel, its change per column, and its change per row."""
+
+
 @step
-def affine(measure: Vector, origin: Vector, pose: Pose) -> Vector:
-    """`measure . (p - origin)` over an image's pixels p, as (at the first pixel, per column, per row)."""
+def affine(measure: Vector, origin: Vector, pose: Pose) -> Affine:
+    """`measure . (p - origin)` over an image's pixels p."""
     return dot(measure, minus(pose[0], origin)), dot(measure, pose[1]), dot(measure, pose[2])

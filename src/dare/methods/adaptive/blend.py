@@ -1,180 +1,157 @@
-"""From entries to pixels. The same steps run on 16 pixels at a time on the CPU, and on one in each GPU thread.
-
-Each frame has a cost, its mismatch in direction, and a presence at each pixel, which falls from 1 on its plane to 0 on
-its neighbours'. Picture water rising over the frames, cheapest first: a frame weighs its presence times its depth
-under the final level. The more presence is under water, the sooner the rise stops. So weights change continuously with
-the pose, yet all but the best two or three crossings of a point weigh exactly nothing, and are never read.
-"""
+"""From entries to pixels. The same steps run on 16 pixels at a time on the CPU, and on one in each GPU thread."""
 
 from dare.arrays import Array
-from dare.kernels.access import item, word_at
+from dare.kernels.access import item
 from dare.kernels.compile import step
-from dare.kernels.lanes import Lanes, any_lane, larger, smaller, sqrt, to_float, to_int, where
-from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.chain import SUPPORT
-from dare.methods.adaptive.sample import bilinear, cubic, four_rows, is_picture
-from dare.methods.adaptive.yielding import softness, yielded
+from dare.kernels.lanes import Lanes, any_lane, first_lane, larger, smaller, to_float, to_int, where
+from dare.kernels.ramps import clamped, mixed, ramp
+from dare.methods.adaptive.deformation import lift_mm, place_in_frame
+from dare.methods.adaptive.echo_maps import cell_at
+from dare.methods.adaptive.echoes import PEDESTAL
+from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, EDGE_MAP, ENTRY, NODE, PIXELS, VIEWER
+from dare.methods.adaptive.looks import LOOK, beam_place
+from dare.methods.adaptive.sample import read_frame
+from dare.methods.adaptive.survey import seeing
+from dare.methods.adaptive.weights import (
+    LEAST_PRESENCE,
+    NO_LIMIT,
+    added,
+    asked_beam,
+    at_pixel,
+    cost_at,
+    lowered_limit,
+    presence_at,
+    weighted,
+)
 
-FULL_PRESENCE = 2.5
-"""Presence at which the level stops rising. One crossing of a point by the probe has a presence of 1."""
-LEAST_RISE = 0.01
-SOFT_ANGLE_SQUARED = 0.05**2
-"""Beams within about 3 degrees cost nearly the same, so that the hand's tremor does not favour one neighbour."""
-HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.26
-SPARSE_MM = 5.0
-"""Presence fades with the gap that it bridges, so that a denser pass can show there."""
-NEVER = 1e30
+HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.31
+_SKIN_MARGIN_MM = 0.4
+_SAME_VISIT_MM, _OTHER_VISIT_MM = 4.0, 10.0
+"""Along the exam's path."""
 
-
-@step
-def at_pixel(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
-    return item(entries, at) + x * item(entries, at + 1) + y * item(entries, at + 2)
-
-
-@step
-def beam_angle_squared(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
-    """The squared chord between the frame's beam and the asked probe's, each running from its own apex."""
-    x_mm = x * item(entries, at + field.X_PER_COLUMN) + y * item(entries, at + field.X_PER_ROW)
-    y_mm = y * item(entries, at + field.Y_PER_ROW)
-    ax, ay = x_mm - item(entries, at + field.APEX_X), y_mm - item(entries, at + field.APEX_Y)
-    bx, by = x_mm - item(entries, at + field.OWN_APEX_X), y_mm - item(entries, at + field.OWN_APEX_Y)
-    squares = (ax * ax + ay * ay + item(entries, at + field.APEX_OFF_SQUARED)) * (bx * bx + by * by)
-    return larger(2.0 - 2.0 * (ax * bx + ay * by) / sqrt(squares + 1e-12), 0.0)
+Corners = tuple[int, int, Lanes, Lanes, Lanes, Lanes]
+"""Where the nodes above and below some pixels start, and the weights of the four."""
 
 
 @step
-def gap_on_this_side(entries: Array, at: int, x: Lanes, y: Lanes, distance: Lanes) -> tuple[Lanes, Lanes]:
-    """The gap to whichever neighbour lies on the pixel's side of the frame, and whether that is the next one."""
-    side = where(distance < 0.0, -1.0, 1.0)
-    gap_next = side * at_pixel(entries, at + field.GAP_NEXT, x, y)
-    gap_previous = side * at_pixel(entries, at + field.GAP_PREVIOUS, x, y)
-    return larger(larger(gap_next, gap_previous), 0.0), gap_next > gap_previous
+def _corners(nodes: Array, first_node: int, node_columns: int, cell_px: int, column: Lanes, row: Lanes) -> Corners:
+    left, top = first_lane(column) // cell_px, first_lane(row) // cell_px
+    upper = to_int((first_node + top * node_columns + left) * NODE.size)
+    lower = to_int(upper + node_columns * NODE.size)
+    per_cell = 1.0 / to_float(cell_px)
+    across, down = to_float(column - left * cell_px) * per_cell + 1e-6, to_float(row - top * cell_px) * per_cell + 1e-6
+    w0, w1 = (1.0 - across) * (1.0 - down) * item(nodes, upper), across * (1.0 - down) * item(nodes, upper + NODE.size)
+    w2, w3 = (1.0 - across) * down * item(nodes, lower), across * down * item(nodes, lower + NODE.size)
+    per_total = 1.0 / (w0 + w1 + w2 + w3 + 1e-30)
+    return upper, lower, w0 * per_total, w1 * per_total, w2 * per_total, w3 * per_total
 
 
 @step
-def tent(phase: Lanes, gap: Lanes) -> Lanes:
-    """An eased tent: a pair of neighbours sums to 1, and the nearer keeps more of its own speckle."""
-    near = smaller((1.0 - phase) * (SUPPORT / (2 * SUPPORT - 1)), 1.0)
-    return near * near * (3.0 - 2.0 * near) / (1.0 + gap * gap * SPARSE_MM**-2)
+def _surveyed(nodes: Array, corners: Corners, field: int) -> Lanes:
+    """A field of the survey at some pixels. It is 0 where no node is known."""
+    upper, lower, w0, w1, w2, w3 = corners
+    above = w0 * item(nodes, upper + field) + w1 * item(nodes, upper + NODE.size + field)
+    return above + w2 * item(nodes, lower + field) + w3 * item(nodes, lower + NODE.size + field)
 
 
 @step
-def followed(entries: Array, at: int, offset: Lanes, ahead: Lanes, travelled: Lanes, depth: Lanes) -> Lanes:
-    """How far, on one axis, the picture moves with the probe instead of staying where the tracker put it."""
-    # Between two frames, interpolate along the probe's path; then the offset from that path is what remains.
-    shift = travelled * where(ahead, item(entries, at + field.STILL_NEXT), item(entries, at + field.STILL_PREVIOUS))
-    if item(entries, at + field.JITTER) > 0:
-        path = travelled * where(ahead, item(entries, at + field.STEP_NEXT), item(entries, at + field.STEP_PREVIOUS))
-        small = yielded(offset - path, item(entries, at + field.PER_JITTER_RANGE))
-        shift = shift + small * item(entries, at + field.JITTER)
-    if item(entries, at + field.SURFACE) > 0:
-        soft = softness(depth, item(entries, at + field.SURFACE))
-        shift = shift + soft * yielded(offset - shift, item(entries, at + field.PER_TISSUE_RANGE))
-    return shift
-
-
-@step
-def place_in_frame(entries: Array, at: int, x: Lanes, y: Lanes, ahead: Lanes, travelled: Lanes) -> tuple[Lanes, Lanes]:
-    u, v = at_pixel(entries, at + field.U, x, y), at_pixel(entries, at + field.V, x, y)
-    if item(entries, at + field.FOLLOWS) > 0:
-        depth = v * item(entries, at + field.DEPTH_PER_ROW) + item(entries, at + field.DEPTH_AT_ROW_0)
-        depth = smaller(larger(depth, 0.0), 1.0)
-        offset_u = at_pixel(entries, at + field.OFFSET_U, x, y)
-        offset_v = at_pixel(entries, at + field.OFFSET_V, x, y)
-        u = u + followed(entries, at + field.SIDEWAYS, offset_u, ahead, travelled, depth)
-        v = v + followed(entries, at + field.DOWNWARDS, offset_v, ahead, travelled, depth)
-    return u, v
-
-
-@step
-def read_frame(
-    entries: Array, at: int, pixels: int, edges: int, u: Lanes, v: Lanes, wanted: Lanes
-) -> tuple[Lanes, Lanes]:
-    """The grey level at (u, v), and a feather that rises from 0 at the picture's edge to 1. An address may be 0."""
-    left, right = item(entries, at + field.LEFT), item(entries, at + field.RIGHT)
-    top, bottom = item(entries, at + field.TOP), item(entries, at + field.BOTTOM)
-    inside_u, inside_v = smaller(u - left, right - u), smaller(v - top, bottom - v)
-    feather = (inside_u + 0.5) * item(entries, at + field.FEATHER_U)
-    feather = smaller(smaller(feather, (inside_v + 0.5) * item(entries, at + field.FEATHER_V)), 1.0)
-    wanted = wanted & (feather > 0.0)
-    u, v = smaller(larger(u, left), right), smaller(larger(v, top), bottom)
-    column, row, columns = to_int(u), to_int(v), to_int(item(entries, at + field.COLUMNS))
-    across, down = u - to_float(column), v - to_float(row)
-    cubic_u, cubic_v, gain = inside_u > 1.0, inside_v > 1.0, across * 0.0 + 1.0
-    if edges != 0:
-        upper = word_at(edges, row * columns + column, wanted)
-        if any_lane(wanted & ((upper & 255) < 255)):
-            # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
-            lower = word_at(edges, (row + 1) * columns + column, wanted & (down > 0.0))
-            unmasked, clear = bilinear(is_picture(upper), is_picture(lower), across, down), (upper & 255) == 255
-            wanted, cubic_u, cubic_v = wanted & (unmasked > 0.5), cubic_u & clear, cubic_v & clear
-            feather = smaller(feather, bilinear(upper, lower, across, down) * item(entries, at + field.FEATHER_EDGE))
-            gain = 1.0 / larger(unmasked, 0.5)
-    grey = across * 0.0
-    if pixels != 0 and any_lane(wanted):
-        r0, r1, r2, r3 = four_rows(pixels, columns, to_int(bottom), column, row, down, cubic_u, cubic_v, wanted)
-        grey = gain * cubic(r0, r1, r2, r3, across, down, cubic_u, cubic_v)
-    return grey, where(wanted, feather, 0.0)
+def _out_of_shadow(grey: Lanes, transmission: Lanes, level: Lanes) -> Lanes:
+    """The deeper a shadow, the less it says: what is lifted out of it is kept near the level of plain tissue."""
+    darkest = smaller(2.0 * (1.0 - transmission), 0.85)
+    return clamped(grey / transmission, level * darkest, level * 1.15 + 300.0 * seeing(transmission))
 
 
 @step
 def blend(
-    column: Lanes, row: Lanes, tile: int, spans: Array, lists: Array, entries: Array, addresses: Array, used: Array
+    column: Lanes,
+    row: Lanes,
+    tile: int,
+    viewer: int,
+    first_node: int,
+    node_columns: int,
+    viewers: Array,
+    own: Array,
+    looks: Array,
+    spans: Array,
+    lists: Array,
+    entries: Array,
+    addresses: Array,
+    used: Array,
+    nodes: Array,
 ) -> tuple[Lanes, Lanes]:
     """Grey level and confidence at some pixels of a tile. Marks the entries that it reads, or would if in memory."""
     x, y = to_float(column), to_float(row)
-    zero = x * 0.0
-    level, final_level = zero - NEVER, zero + NEVER
-    presence, presence_grey, presence_doubt = zero, zero, zero
-    weight, weight_grey, weight_doubt = zero, zero, zero
+    zero, asked = x * 0.0, asked_beam(viewers, viewer, x, y)
+    presses, shaded, in_conflict = item(viewers, viewer + VIEWER.presses) > 0, False, False
+    asked_depth_mm, follows, extra_mm, relight, conflict, newest_mm = zero, zero, zero, zero, zero, zero
+    gain, level, surveyed_doubt, under_skin = zero + 1.0, zero, zero, zero == 0.0
+    if item(viewers, viewer + VIEWER.surveyed) > 0:
+        corners = _corners(nodes, first_node, node_columns, to_int(item(own, LOOK.cell_px)), column, row)
+        gain, surveyed_doubt = _surveyed(nodes, corners, NODE.gain), _surveyed(nodes, corners, NODE.doubt)
+        gain = where(gain > 0.0, gain, 1.0)
+        relight, conflict = _surveyed(nodes, corners, NODE.relight), _surveyed(nodes, corners, NODE.conflict)
+        shaded, in_conflict = (
+            any_lane(relight * _surveyed(nodes, corners, NODE.shaded) > 1e-3),
+            any_lane(conflict > 0.0),
+        )
+        if shaded:
+            level = _surveyed(nodes, corners, NODE.level)
+        if in_conflict:
+            newest_mm = _surveyed(nodes, corners, NODE.newest_mm)
+        if item(viewers, viewer + VIEWER.air_mm) > 0:
+            under_skin = _surveyed(nodes, corners, NODE.depth_mm) > -_SKIN_MARGIN_MM
+        if presses:
+            asked_depth_mm = beam_place(own, 0, x, y)[1] * item(viewers, viewer + VIEWER.pixel_v_mm)
+            follows, extra_mm = _surveyed(nodes, corners, NODE.follows), _surveyed(nodes, corners, NODE.extra_mm)
+
+    limit, dearest, first_cost = zero + NO_LIMIT, zero, zero
+    presence = (zero, zero)
+    grey, doubt = presence, presence
     for place in range(item(spans, 2 * tile), item(spans, 2 * tile + 1)):
         index = item(lists, place)
-        at = index * field.FIELDS
-        cost = zero + item(entries, at + field.COST)
-        if not any_lane(cost < final_level):
+        at = index * ENTRY.size
+        if not any_lane(first_cost + limit > item(entries, at + ENTRY.cost)):
             break
-        distance = at_pixel(entries, at + field.DISTANCE, x, y)
-        if not any_lane(abs(distance) < item(entries, at + field.REACH)):
+        distance = at_pixel(entries, at + ENTRY.distance, x, y)
+        if not any_lane(abs(distance) < item(entries, at + ENTRY.reach_mm)):
             continue
-        gap, ahead = gap_on_this_side(entries, at, x, y, distance)
-        reach = larger(smaller(gap * SUPPORT, item(entries, at + field.REACH)), item(entries, at + field.LEAST_REACH))
-        wanted = (abs(distance) < reach) & (cost < final_level)
+        here, ahead, travelled = presence_at(entries, at, x, y, distance)
+        cost, angle_squared = cost_at(entries, at, asked, item(viewers, viewer + VIEWER.k_beam))
+        wanted = (here > 0.0) & (cost < first_cost + limit)
         if not any_lane(wanted):
             continue
-        doubt = distance * distance * HALF_CONFIDENCE_MM**-2 + item(entries, at + field.MISMATCH)
-        if item(entries, at + field.K_BEAM) > 0:
-            angle_squared = beam_angle_squared(entries, at, x, y)
-            cost = cost + sqrt(angle_squared + SOFT_ANGLE_SQUARED) * item(entries, at + field.K_BEAM)
-            doubt = doubt + angle_squared * HALF_CONFIDENCE_RAD**-2
-            wanted = wanted & (cost < final_level)
-            if not any_lane(wanted):
-                continue
         if item(used, index) == 0:
             used[index] = 1
 
-        phase, travelled = abs(distance) / reach, abs(distance) * gap / (larger(gap, reach) * larger(gap, reach))
+        look, bytes_of = int(item(entries, at + ENTRY.look)), ADDRESSES * index
         u, v = place_in_frame(entries, at, x, y, ahead, travelled)
-        grey, feather = read_frame(
-            entries, at, item(addresses, 2 * index), item(addresses, 2 * index + 1), u, v, wanted
-        )
-        share = where(ahead, item(entries, at + field.SHARE_TO_NEXT), item(entries, at + field.SHARE_TO_PREVIOUS))
-        here = tent(phase, gap) * feather * feather * (item(entries, at + field.SHARE) + travelled * share)
-        wanted = feather > 0.0
-        here = where(wanted, larger(here, 1e-9), 0.0)
+        beam, depth = zero, zero
+        if presses or shaded:
+            beam, depth, along_u, along_v = beam_place(looks, look, u, v)
+            lift = lift_mm(entries, at, asked_depth_mm, depth * item(entries, at + ENTRY.pixel_v_mm))
+            shift = (follows * lift + extra_mm) * item(entries, at + ENTRY.per_pixel_v_mm)
+            u, v, depth = u + shift * along_u, v + shift * along_v, depth + shift
+        pixels, edges = item(addresses, bytes_of + PIXELS), item(addresses, bytes_of + EDGE_MAP)
+        own_grey, feather = read_frame(entries, at, looks, look, pixels, edges, u, v, wanted)
+        wanted, here, own_grey = feather > 0.0, here * feather * feather, own_grey + PEDESTAL
+        if shaded:
+            transmission = cell_at(item(addresses, bytes_of + ECHO_MAP), looks, look, beam, depth, wanted)[0]
+            transmission = mixed(1.0, larger(transmission, 0.01), relight)
+            own_grey, here = _out_of_shadow(own_grey, transmission, level), here * seeing(transmission)
+        if in_conflict:
+            older = ramp(newest_mm - item(entries, at + ENTRY.path_mm), _SAME_VISIT_MM, _OTHER_VISIT_MM)
+            here = here * (1.0 - 0.99 * conflict * older)
+        here = where(wanted, larger(here, LEAST_PRESENCE), 0.0)
 
-        # Raise the level to this frame's cost. A curved probe's costs can come out of order, and start under water.
-        new_level = where(wanted, larger(level, cost), level)
-        rise, under = new_level - level, here * larger(new_level - cost, 0.0)
-        weight = weight + rise * presence + under
-        weight_grey = weight_grey + rise * presence_grey + under * grey
-        weight_doubt = weight_doubt + rise * presence_doubt + under * doubt
-        level, presence = new_level, presence + here
-        presence_grey, presence_doubt = presence_grey + here * grey, presence_doubt + here * doubt
-        room = larger(1.0 / presence - 1 / FULL_PRESENCE, LEAST_RISE)
-        final_level = where(wanted, smaller(final_level, level + room), final_level)
+        own_doubt = distance * distance * HALF_CONFIDENCE_MM**-2 + angle_squared * HALF_CONFIDENCE_RAD**-2
+        first_cost = where(presence[0] > 0.0, first_cost, cost)
+        cost = cost - first_cost
+        presence, grey = added(presence, 1.0, here, here * cost), added(grey, own_grey, here, here * cost)
+        doubt = added(doubt, own_doubt + item(entries, at + ENTRY.mismatch), here, here * cost)
+        dearest = where(wanted, larger(dearest, cost), dearest)
+        limit = lowered_limit(limit, dearest, presence[0], wanted)
 
-    covered, rise = presence > 0.0, final_level - level
-    weight = weight + rise * presence
-    grey = (weight_grey + rise * presence_grey) / weight
-    confidence = weight / (weight + weight_doubt + rise * presence_doubt)
-    return to_int(where(covered, larger(smaller(grey + 0.5, 255.0), 0.0), 0.0)), where(covered, confidence, 0.0)
+    covered, per_weight = (presence[0] > 0.0) & under_skin, 1.0 / weighted(presence, limit)
+    shown = clamped(weighted(grey, limit) * per_weight * gain - (PEDESTAL - 0.5), 0.0, 255.0)
+    confidence = 1.0 / (1.0 + larger(weighted(doubt, limit) * per_weight + surveyed_doubt, 0.0))
+    return to_int(where(covered, shown, 0.0)), where(covered, confidence, 0.0)

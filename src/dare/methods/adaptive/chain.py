@@ -5,16 +5,14 @@ show only when their own pose is asked for. This is what keeps a slow or lingeri
 """
 
 import math
-import zlib
-
-import numpy as np
 
 from dare.arrays import Array
 from dare.kernels.compile import kernel, step
-from dare.kernels.vectors import Pose, dot, duals, length, minus, point_at, pose_of, put, vector
-from dare.probe import picture_bounds
+from dare.kernels.records import Record
+from dare.kernels.vectors import Pose, Vector, dot, duals, length, minus, point_at, pose_of, put, vector
+from dare.methods.adaptive.looks import Look, Looks
 from dare.store.growing import Growing
-from dare.store.snapshot import Segment, Snapshot
+from dare.store.snapshot import Snapshot
 
 SUPPORT = 0.84
 """The share of the way to its neighbour that a frame reaches."""
@@ -26,105 +24,122 @@ NEW_GROUND_PX = 0.87
 """Just under a pixel, and no round number, so that rounding cannot decide for a sweep of even steps."""
 END_REACH_MM = 0.25
 """How far a frame reaches where it has no neighbour: about half the thickness of an ultrasound slice."""
-
-# A segment's layout, in its own pixels. The first four bound the picture. LOOK is the same for segments that
-# have the same shape, mask and probe.
-TOP, BOTTOM, LEFT, RIGHT, ROWS, COLUMNS, FACE_U, FACE_V, APEX_U, APEX_V, CURVED, BEAM_SIGN, PASS, LOOK = range(14)
-
-# What changes for a segment as the exam grows: the ARC of its pass's last frame, and how many passes are newer.
-PASS_LENGTH, PASSES_AGO = range(2)
-
-# A frame's row. TO_U, TO_V and NORMAL measure an offset from its first pixel; PREVIOUS_GAP is the widest distance
-# to that neighbour, TRAVEL how far the face has moved since it, and ARC how far the picture has since the pass began.
-TO_U, TO_V, NORMAL, ORIGIN = 0, 3, 6, 9
-IS_KEY, LAST_KEY, PREVIOUS, NEXT, PREVIOUS_GAP, PIXEL_U, PIXEL_V, TRAVEL, ARC, FIELDS = range(12, 22)
-
-# The little that the first sieve reads of every frame. It is a table of its own to stay in the cache.
-SIEVE_CENTRE, SIEVE_NORMAL, SIEVE_RADIUS, SIEVE_REACH, SIEVE_FIELDS = 0, 3, 6, 7, 8
+BETWEEN_PASSES_MM = 100.0
+"""What the step from one pass to the next counts for along the exam's path."""
 
 
-def layout_of(segment: Segment) -> list[float]:
-    probe = segment.probe
-    apex = (*(probe.apex_px or (0, 0)), probe.apex_px is not None)
-    bounds = picture_bounds(segment.shape, segment.mask)
-    layout = [*bounds, *segment.shape, *probe.face_px, *apex, -1 if probe.upward else 1]
-    look = zlib.crc32(b"" if segment.mask is None else segment.mask.data, zlib.crc32(repr(layout).encode()))
-    return [*layout, segment.pass_id, look]
+class ChainedFrame(Record):
+    origin: Vector
+    """The first pixel, in the world."""
+    to_u: Vector
+    """With `to_v` and `normal`, it measures an offset from `origin` in columns, in rows and in mm off the plane."""
+    to_v: Vector
+    normal: Vector
+    pixel_u_mm: float
+    pixel_v_mm: float
+    look: int
+    pass_rank: int
+    """How many passes came before its own."""
+    last_key: int
+    """The frame itself, if it is a key frame."""
+    previous: int
+    """The neighbouring key frames, or -1."""
+    next: int
+    gap_mm: float
+    """The widest distance to the previous one."""
+    travel_mm: float
+    """How far the face has moved since that one."""
+    path_mm: float
+    """How far the picture has moved since the exam began."""
+    stretch_start: int
+    """The first frame of its stretch: the part of a pass between two dropouts."""
+    stretch_end_mm: float
+    """On the first frame of a stretch that has ended: `path_mm` of the last."""
 
 
-class Chain:
+class FrameBounds(Record):
+    """The little that the first sieve reads of every frame. It is a table of its own to stay in the cache."""
+
+    centre: Vector
+    normal: Vector
+    radius_mm: float
+    reach_mm: float
+
+
+class FrameChain:
     """The tables for one snapshot. They share memory with `earlier`'s, whose rows change in no way it can see."""
 
-    def __init__(self, snapshot: Snapshot, earlier: "Chain | None") -> None:
-        if earlier and len(earlier._rows.items) == len(earlier.rows):
-            self._rows: Growing = earlier._rows
-            self._sieve: Growing = earlier._sieve
-            self._layouts: Growing = earlier._layouts
+    def __init__(self, snapshot: Snapshot, looks: Looks, earlier: "FrameChain | None") -> None:
+        if earlier and len(earlier._frames.items) == len(earlier.frames):
+            self._frames: Growing = earlier._frames
+            self._bounds: Growing = earlier._bounds
         else:
-            self._rows, self._sieve = Growing(np.float64, FIELDS), Growing(np.float64, SIEVE_FIELDS)
-            self._layouts = Growing(np.float64, LOOK + 1)
-        for segment in snapshot.segments[len(self._layouts.items) :]:
-            self._layouts.extend([layout_of(segment)])
-        known = len(self._rows.items)
-        self.layouts = self._layouts.items
-        self.rows: Array = self._rows.extend(np.zeros((len(snapshot) - known, FIELDS)))
-        self.sieve = self._sieve.extend(np.zeros((len(snapshot) - known, SIEVE_FIELDS)))
-        _link(snapshot.image_to_world, snapshot.segment_of, self.layouts, self.rows, self.sieve, known)
-        self.passes: Array = np.zeros((len(self.layouts), PASSES_AGO + 1))
-        if len(snapshot):
-            last_segments = np.searchsorted(self.layouts[:, PASS], self.layouts[:, PASS], side="right") - 1
-            last_frames = np.searchsorted(snapshot.segment_of, last_segments.astype(np.int32), side="right") - 1
-            self.passes[:, PASS_LENGTH] = self.rows[last_frames, ARC]
-            # Dropped passes keep their segments and their numbers until the exam is saved, and must not count.
-            kept = np.unique(self.layouts[np.diff(last_frames, prepend=-1) > 0, PASS])
-            self.passes[:, PASSES_AGO] = len(kept) - 1 - np.searchsorted(kept, self.layouts[:, PASS])
+            self._frames, self._bounds = Growing(ChainedFrame.dtype), Growing(FrameBounds.dtype)
+        known = len(self._frames.items)
+        self.frames: Array = self._frames.extend(ChainedFrame.zeros(len(snapshot) - known))
+        self.bounds: Array = self._bounds.extend(FrameBounds.zeros(len(snapshot) - known))
+        for segment, start, stop in snapshot.runs(known):
+            same_pass = start > 0 and snapshot.segment(start - 1).pass_id == segment.pass_id
+            self.frames["look"][start:stop] = looks.of_segment[snapshot.segment_of[start]]
+            self.frames["pass_rank"][start:stop] = self.frames["pass_rank"][start - 1] + (not same_pass) if start else 0
+        _link(snapshot.image_to_world, looks.table, self.frames, self.bounds, known)
 
 
 @step
-def apart(pose: Pose, layout: Array, other: Pose, other_row: Array) -> tuple[float, float]:
+def apart(pose: Pose, look: Look, other: Pose, other_normal: Vector) -> tuple[float, float]:
     """Over the picture's corners: the furthest that one has moved from `other`, and the furthest off its plane."""
     moved = off_plane = 0.0
     for corner in range(4):
-        u, v = layout[LEFT + corner % 2], layout[TOP + corner // 2]
+        u, v = look.right if corner % 2 else look.left, look.bottom if corner // 2 else look.top
         shift = minus(point_at(pose, u, v), point_at(other, u, v))
-        moved, off_plane = max(moved, length(shift)), max(off_plane, abs(dot(shift, vector(other_row, NORMAL))))
+        moved, off_plane = max(moved, length(shift)), max(off_plane, abs(dot(shift, other_normal)))
     return moved, off_plane
 
 
+@step
+def _place(frame: ChainedFrame, bounds: FrameBounds, pose: Pose, look: Look) -> None:
+    to_u, to_v, normal = duals(pose)
+    put(frame.origin, pose[0])
+    put(frame.to_u, to_u)
+    put(frame.to_v, to_v)
+    put(frame.normal, normal)
+    frame.pixel_u_mm, frame.pixel_v_mm = length(pose[1]), length(pose[2])
+    put(bounds.centre, point_at(pose, (look.left + look.right) / 2, (look.top + look.bottom) / 2))
+    put(bounds.normal, normal)
+    width_mm, height_mm = (
+        (look.right - look.left + 1) * frame.pixel_u_mm,
+        (look.bottom - look.top + 1) * frame.pixel_v_mm,
+    )
+    bounds.radius_mm = 0.7 * (width_mm + height_mm)
+    bounds.reach_mm = max(END_REACH_MM, min(frame.pixel_u_mm, frame.pixel_v_mm))
+
+
 @kernel
-def _link(poses: Array, segment_of: Array, layouts: Array, rows: Array, sieve: Array, start: int) -> None:
-    for index in range(start, len(rows)):
-        pose, row, layout = pose_of(poses[index]), rows[index], layouts[segment_of[index]]
-        to_u, to_v, normal = duals(pose)
-        put(row, TO_U, to_u)
-        put(row, TO_V, to_v)
-        put(row, NORMAL, normal)
-        put(row, ORIGIN, pose[0])
-        row[PIXEL_U], row[PIXEL_V] = length(pose[1]), length(pose[2])
-        row[IS_KEY], row[LAST_KEY], row[PREVIOUS], row[NEXT] = 1, index, -1, -1
-        pixel_mm = min(row[PIXEL_U], row[PIXEL_V])
-        centre = point_at(pose, (layout[LEFT] + layout[RIGHT]) / 2, (layout[TOP] + layout[BOTTOM]) / 2)
-        put(sieve[index], SIEVE_CENTRE, centre)
-        put(sieve[index], SIEVE_NORMAL, normal)
-        width, height = layout[RIGHT] - layout[LEFT] + 1, layout[BOTTOM] - layout[TOP] + 1
-        # Wider than the picture, by more than the tissue model can shift it.
-        sieve[index, SIEVE_RADIUS] = 0.7 * (width * row[PIXEL_U] + height * row[PIXEL_V]) + MAX_REACH_MM
-        sieve[index, SIEVE_REACH] = max(END_REACH_MM, pixel_mm)
-        if index == 0 or layouts[segment_of[index - 1], PASS] != layout[PASS]:
+def _link(poses: Array, looks: Array, frames: Array, bounds: Array, start: int) -> None:
+    for index in range(start, len(frames)):
+        pose, frame = pose_of(poses[index]), frames[index]
+        look = looks[frame.look]
+        _place(frame, bounds[index], pose, look)
+        frame.last_key, frame.stretch_start, frame.previous, frame.next = index, index, -1, -1
+        if index == 0:
             continue
 
-        key = int(rows[index - 1, LAST_KEY])
-        key_pose, key_row = pose_of(poses[key]), rows[key]
-        moved, gap = apart(pose, layout, key_pose, key_row)
-        row[ARC] = key_row[ARC] + moved
-        if moved < NEW_GROUND_PX * pixel_mm and segment_of[key] == segment_of[index]:
-            row[IS_KEY], row[LAST_KEY] = 0, key
-        elif dot(normal, vector(key_row, NORMAL)) >= MAX_TURN:
-            gap = min(1.07 * gap, MAX_REACH_MM / SUPPORT)  # Within MAX_TURN, the other normal gives no more.
-            face = point_at(pose, layout[FACE_U], layout[FACE_V])
-            row[TRAVEL] = length(minus(face, point_at(key_pose, layout[FACE_U], layout[FACE_V])))
-            row[PREVIOUS], row[PREVIOUS_GAP] = key, gap
-            # An earlier snapshot ignores a NEXT past its end, and a wider sieve costs it nothing but time.
-            key_row[NEXT] = index
-            sieve[index, SIEVE_REACH] = max(sieve[index, SIEVE_REACH], gap)
-            sieve[key, SIEVE_REACH] = max(sieve[key, SIEVE_REACH], gap)
+        before = frames[index - 1]
+        key, key_pose = frames[before.last_key], pose_of(poses[before.last_key])
+        moved, gap = apart(pose, look, key_pose, vector(key.normal))
+        same_pass = key.pass_rank == frame.pass_rank
+        frame.path_mm = key.path_mm + (moved if same_pass else BETWEEN_PASSES_MM)
+        if same_pass and key.look == frame.look and moved < NEW_GROUND_PX * min(frame.pixel_u_mm, frame.pixel_v_mm):
+            frame.last_key, frame.stretch_start = before.last_key, before.stretch_start
+        elif same_pass and dot(vector(frame.normal), vector(key.normal)) >= MAX_TURN:
+            frame.gap_mm = min(1.07 * gap, MAX_REACH_MM / SUPPORT)  # Within MAX_TURN, the other normal gives no more.
+            face = point_at(pose, look.face_u, look.face_v)
+            frame.travel_mm = length(minus(face, point_at(key_pose, look.face_u, look.face_v)))
+            # An earlier snapshot ignores a `next` past its end, and a wider sieve costs it nothing but time.
+            frame.previous, key.next = before.last_key, index
+            own, other = bounds[index], bounds[before.last_key]
+            own.reach_mm, other.reach_mm = max(own.reach_mm, frame.gap_mm), max(other.reach_mm, frame.gap_mm)
+            if abs(dot(minus(vector(own.centre), vector(other.centre)), vector(key.normal))) < MAX_REACH_MM / SUPPORT:
+                frame.stretch_start = before.stretch_start
+        if frame.stretch_start == index:
+            frames[before.stretch_start].stretch_end_mm = before.path_mm

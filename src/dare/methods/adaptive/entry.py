@@ -1,30 +1,126 @@
-"""The float32 fields of an entry: one frame, as one plane's pixels see it. `plan` writes them and `blend` reads them.
+"""The records of a plan: `sighting` writes them, and the kernels that make pixels read them."""
 
-The first seven are affine in the plane's pixel, and take three places each: at the first pixel, per column, per row.
-"""
+import numpy as np
 
-DISTANCE, GAP_NEXT, GAP_PREVIOUS = 0, 3, 6
-"""Signed mm from the frame's plane, and how much less that is from each neighbour's plane."""
-U, V = 9, 12
-"""The frame's column and row."""
-OFFSET_U, OFFSET_V = 15, 18
-"""How far, in the frame's pixels, the asked probe stands from the frame's."""
+from dare.kernels.records import Record
+from dare.kernels.vectors import Affine
 
-COST, MISMATCH, REACH, LEAST_REACH = range(21, 25)
-SHARE, SHARE_TO_NEXT, SHARE_TO_PREVIOUS = range(25, 28)
-"""A factor on the frame's presence, and how it changes on the way to each neighbour."""
-LEFT, RIGHT, TOP, BOTTOM, COLUMNS, FEATHER_U, FEATHER_V, FEATHER_EDGE = range(28, 36)
 
-K_BEAM = 36
-"""Above 0 for a curved probe, whose beam is compared at each pixel. Lengths are mm along the plane's own axes."""
-X_PER_COLUMN, X_PER_ROW, Y_PER_ROW, APEX_X, APEX_Y, APEX_OFF_SQUARED, OWN_APEX_X, OWN_APEX_Y = range(37, 45)
+class Viewer(Record, number=np.float32):
+    """The asked probe on one plane, and the corrections that it gets. x and y are mm along the plane's own axes."""
 
-FOLLOWS, MOST_SHIFT_U, MOST_SHIFT_V, DEPTH_AT_ROW_0, DEPTH_PER_ROW = range(45, 50)
-SIDEWAYS, DOWNWARDS = 50, 58
-"""Where the tissue model's fields for each axis start:"""
-STEP_NEXT, STEP_PREVIOUS, STILL_NEXT, STILL_PREVIOUS, JITTER, PER_JITTER_RANGE, SURFACE, PER_TISSUE_RANGE = range(8)
+    x_per_column: float
+    x_per_row: float
+    y_per_row: float
+    pixel_u_mm: float
+    pixel_v_mm: float
+    fans: float
+    """1 if its beams run from an apex. Otherwise 0, and the apex is minus the beams' direction."""
+    apex_x: float
+    apex_y: float
+    k_beam: float
+    surveyed: float
+    """Whether any of the corrections below applies."""
+    presses: float
+    """From 0 to 1: how far the skin comes to the asked face."""
+    pulls: float
+    """This and `firmness` are those of `overlap.Give`."""
+    firmness: float
+    air_mm: float
+    """How far above its face a frame knows that there is no tissue."""
+    relights: float
+    separates: float
 
-FIELDS = 66
 
-FEATHER_MM = 4.0
-"""A frame's presence fades over this much of its border, so that its edge leaves no seam."""
+class Jitter(Record, number=np.float32):
+    """On one of a frame's axes, in its pixels."""
+
+    offset: Affine
+    """How far the asked probe stands from the frame's."""
+    step_next: float
+    """The tracked step to each neighbour."""
+    step_previous: float
+    still_next: float
+    """The part of that step which the picture does not show."""
+    still_previous: float
+    share: float
+    per_range: float
+
+
+class Entry(Record, number=np.float32):
+    """One frame, as one plane's pixels see it."""
+
+    cost: float
+    distance: Affine
+    """Signed mm from the frame's plane."""
+    reach_mm: float
+    least_reach_mm: float
+    gap_next: Affine
+    """How much less the distance is from each neighbour's plane."""
+    gap_previous: Affine
+    u: Affine
+    """The frame's column and row."""
+    v: Affine
+    look: float
+    """Where its look starts in the table of looks."""
+    pixel_v_mm: float
+    per_pixel_v_mm: float
+    share: float
+    """A factor on the frame's presence, and how it changes on the way to each neighbour."""
+    share_to_next: float
+    share_to_previous: float
+    feather_u: float
+    """How fast presence rises inside the picture's border, per pixel."""
+    feather_top: float
+    feather_bottom: float
+    feather_mask: float
+    mismatch: float
+    """The doubt from the angle between the planes."""
+    beam_varies: float
+    """Whether the angle between the beams differs from pixel to pixel. If so, `cost` does not hold it yet."""
+    beam_angle_squared: float
+    fans: float
+    """As for the viewer."""
+    apex_x: float
+    apex_y: float
+    apex_off_squared: float
+    path_mm: float
+    """When it was taken, along the exam's path. The newest frame has 0."""
+    most_pull_mm: float
+    jitters: float
+    sideways: Jitter
+    downwards: Jitter
+
+
+class Node(Record, number=np.float32):
+    """What the survey finds at one point of its coarse grid. Pixels take it from the four nodes around them."""
+
+    known: float
+    """1 if any frame lies near. If not, the node takes no part."""
+    follows: float
+    """The share of the step between the two faces by which tissue moves along the beam here."""
+    extra_mm: float
+    """What gel adds to that."""
+    depth_mm: float
+    """Under the face of the frames that show. Less than 0 is air."""
+    gain: float
+    doubt: float
+    relight: float
+    """From 0 to 1: how far the frames' beams are from the asked one, so that their shadows do not hold."""
+    shaded: float
+    """Above 0 if any of them has a shadow or an enhancement here."""
+    level: float
+    """The grey level of plain tissue here, with the pedestal."""
+    conflict: float
+    """From 0 to 1: how far they disagree."""
+    newest_mm: float
+    """`Entry.path_mm` of the visit that then shows."""
+    reached: float
+    """The share of sound that reached one cell above in the frames, and the share of that which got here."""
+    passed: float
+
+
+VIEWER, JITTER, ENTRY, NODE = Viewer.offsets(), Jitter.offsets(), Entry.offsets(), Node.offsets()
+
+PIXELS, EDGE_MAP, ECHO_MAP, ADDRESSES = range(4)
+"""The columns of the table that says where an entry's bytes lie. An address may be 0."""

@@ -1,20 +1,29 @@
 """Method `adaptive`: its settings, and the path from a plane to a preview."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import ClassVar, Self
 
 import numpy as np
 
-from dare.arrays import Array, Floats, Shape
+from dare.arrays import Array
 from dare.errors import DareError
 from dare.kernels.device import device_named
-from dare.methods.adaptive import chain
-from dare.methods.adaptive.describe import Request, Tables
+from dare.kernels.grid import THREADS
+from dare.kernels.lanes import WIDTH
+from dare.kernels.records import flat
+from dare.methods.adaptive.chain import ChainedFrame, FrameBounds, FrameChain
 from dare.methods.adaptive.draw import draw_tiles
-from dare.methods.adaptive.edges import edge_map
-from dare.methods.adaptive.plan import Plan, make_plan
-from dare.methods.adaptive.retire import retirements
+from dare.methods.adaptive.echo_maps import EchoMaps
+from dare.methods.adaptive.echoes import map_bytes
+from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, EDGE_MAP, NODE, PIXELS
+from dare.methods.adaptive.lighting import light_nodes, trace_beams
+from dare.methods.adaptive.looks import Looks, asked_look, look_of
+from dare.methods.adaptive.plan import Plan, groups_of, make_plan
+from dare.methods.adaptive.revisits import revisits
+from dare.methods.adaptive.sighting import Asked, ExamTables, is_surveyed
+from dare.methods.adaptive.survey import survey_nodes
 from dare.methods.adaptive.tissue import TissueEstimate
 from dare.methods.base import Model, Settings
 from dare.probe import Plane
@@ -25,11 +34,13 @@ from dare.view import View
 
 _PIXELS_PER_PLAN = 1 << 25
 """A batch is planned and drawn this much at a time."""
+_AIR_MM = 15.0
+_SWITCHES = ("follow_tissue", "follow_beam", "one_pass_in_conflict")
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptiveSettings(Settings):
-    PER_RESLICE: ClassVar[frozenset[str]] = frozenset({"radius_mm", "k_beam", "k_normal", "k_newer", "follow_tissue"})
+    PER_RESLICE: ClassVar[frozenset[str]] = frozenset({"radius_mm", "k_beam", "k_normal", "k_newer", *_SWITCHES})
 
     radius_mm: float = 0.0
     """The least that a frame reaches off its plane. At 0 its reach follows the gaps in its pass alone."""
@@ -41,14 +52,19 @@ class AdaptiveSettings(Settings):
     """Cost per pass of age, for anatomy that has moved. At 10 the newest pass shows wherever it has data."""
     follow_tissue: bool = True
     """Whether to correct for tracker jitter and for tissue that moves with the probe."""
+    follow_beam: bool = True
+    """Whether shadows, enhancement and depth gain are those of the asked probe."""
+    one_pass_in_conflict: bool = True
+    """Whether the newest pass alone shows where passes disagree."""
 
     def __post_init__(self) -> None:
         self.check_number("radius_mm", 0, 10)
         for name in ("k_beam", "k_normal", "k_newer"):
             self.check_number(name, 0, 100)
-        if self.follow_tissue not in (True, False):
-            raise DareError(f"follow_tissue must be true or false, not {self.follow_tissue!r}.")
-        object.__setattr__(self, "follow_tissue", bool(self.follow_tissue))
+        for name in _SWITCHES:
+            if getattr(self, name) not in (True, False):
+                raise DareError(f"{name} must be true or false, not {getattr(self, name)!r}.")
+            object.__setattr__(self, name, bool(getattr(self, name)))
 
 
 class AdaptiveModel(Model[AdaptiveSettings]):
@@ -56,97 +72,132 @@ class AdaptiveModel(Model[AdaptiveSettings]):
     RUNS_ON_CUDA = True
 
     def __init__(self, snapshot: Snapshot, settings: AdaptiveSettings, device: str, earlier: Self | None) -> None:
-        self._snapshot = snapshot
-        self._chain: chain.Chain = chain.Chain(snapshot, earlier._chain if earlier else None)
-        self.tissue: TissueEstimate = TissueEstimate(snapshot, self._chain, earlier.tissue if earlier else None)
-        links, retired = (
-            self._chain,
-            retirements(snapshot, self._chain, earlier._tables.retirements if earlier else None),
+        self._snapshot, self._device = snapshot, device_named(device)
+        self._looks: Looks = Looks(snapshot.segments, self._device, earlier._looks if earlier else None)
+        self._chain: FrameChain = FrameChain(snapshot, self._looks, earlier._chain if earlier else None)
+        self.tissue: TissueEstimate = TissueEstimate(
+            snapshot, self._looks, self._chain, earlier.tissue if earlier else None
         )
-        self._tables: Tables = Tables(
-            snapshot.segment_of, links.layouts, links.rows, links.sieve, links.passes, retired, self.tissue.table
-        )
-        self._has_give = bool(self.tissue.table.any())
-        self._device = device_named(device)
+        states = revisits(snapshot, self._chain, self._looks.table, earlier._tables.revisits if earlier else None)
+        self._tables: ExamTables = ExamTables(self._looks.table, self._chain.frames, self._chain.bounds, states)
         self._frames: FrameStore | Pages = earlier._frames if earlier else self._device.frames(snapshot.store)
-        known = len(earlier._snapshot) if earlier else 0
-        self._device.preload(self._frames, snapshot.stored_as[known:])
+        self._echo_maps: EchoMaps = earlier._echo_maps if earlier else EchoMaps.of_exam(snapshot, self._device)
+        self._paged_in: int = earlier._paged_in if earlier else 0
 
-        self._edge_maps: dict[int, Array] = dict(earlier._edge_maps) if earlier else {}
-        self._newest: dict[Shape | None, tuple[int, float, float]] = dict(earlier._newest) if earlier else {}
-        """The newest frame of each shape, and of any: its segment and its pixel size."""
-        for segment, start, stop in snapshot.runs(known):
-            pixel_u_mm, pixel_v_mm = links.rows[stop - 1, chain.PIXEL_U : chain.PIXEL_V + 1].tolist()
-            self._newest[segment.shape] = self._newest[None] = int(snapshot.segment_of[start]), pixel_u_mm, pixel_v_mm
-            if start == 0 or snapshot.segment(start - 1) is not segment:
-                edges = edge_map(segment, self._chain.rows[start, chain.PIXEL_U])
-                if edges is not None:
-                    self._edge_maps[int(snapshot.segment_of[start])] = self._device.xp.asarray(edges)
-        self._edge_addresses = np.zeros(len(snapshot.segments), np.int64)
-        self._edge_addresses[list(self._edge_maps)] = [
-            self._device.address(edges) for edges in self._edge_maps.values()
-        ]
+        added = np.arange(len(earlier._snapshot) if earlier else 0, len(snapshot))
+        self._device.preload(self._frames, snapshot.stored_as[added])
+        with snapshot.store.holding(snapshot.stored_as[added], load=False) as addresses:
+            at_hand = added[(addresses != 0) & (self._chain.frames["last_key"][added] == added)]
+        self._echo_maps.addresses(snapshot, self._looks, at_hand)
 
     @classmethod
     def estimate_bytes(cls, snapshot: Snapshot, settings: AdaptiveSettings) -> int:
-        masks = sum(segment.mask.size for segment, _, _ in snapshot.runs() if segment.mask is not None)
-        return 8 * (chain.FIELDS + chain.SIEVE_FIELDS) * len(snapshot) + masks
+        total = (ChainedFrame.dtype.itemsize + FrameBounds.dtype.itemsize) * len(snapshot)
+        sizes = {}
+        for segment, start, stop in snapshot.runs():
+            if segment.look not in sizes:
+                sizes[segment.look] = map_bytes(look_of(segment.shape, segment.probe, segment.mask)[0])
+                total += 0 if segment.mask is None else segment.mask.size
+            total += (stop - start) * sizes[segment.look]
+        return total
 
     @property
     def nbytes(self) -> int:
-        edges = sum(map(len, self._edge_maps.values()))
-        return self._chain.rows.nbytes + self._chain.sieve.nbytes + edges
+        return self._chain.frames.nbytes + self._chain.bounds.nbytes + self._looks.nbytes + self._echo_maps.nbytes
+
+    def page_in(self) -> None:
+        snapshot, store = self._snapshot, self._snapshot.store
+        if store.sizes().sum() <= store.batch_bytes:
+            unread, self._paged_in = np.arange(self._paged_in, len(snapshot)), len(snapshot)
+            with self._frames.holding(snapshot.stored_as[unread]):
+                pass
+            self._echo_maps.addresses(snapshot, self._looks, unread)
 
     def reslice(self, plane: Plane, settings: AdaptiveSettings) -> View:
-        image, confidence = self._render(plane.image_to_world[None], plane.shape, settings)
+        image, confidence = self._device.blank_stack(1, plane.shape)
+        self._render(plane.image_to_world[None], plane, settings, image, confidence)
         return View(self._device.to_host(image)[0], confidence[0])
 
     def reslice_many(self, planes: Sequence[Plane], settings: AdaptiveSettings, on_device: bool) -> View:
-        image, confidence = self._render(
-            np.array([plane.image_to_world for plane in planes]), planes[0].shape, settings
-        )
+        shape = planes[0].shape
+        image, confidence = self._device.blank_stack(len(planes), shape)
+        at_once = max(1, min(_PIXELS_PER_PLAN // (shape[0] * shape[1]), 256))
+        for _, batch in groupby(range(len(planes)), lambda index: (index // at_once, planes[index].probe)):
+            indices = list(batch)
+            part = slice(indices[0], indices[-1] + 1)
+            poses = np.array([plane.image_to_world for plane in planes[part]])
+            self._render(poses, planes[part.start], settings, image[part], confidence[part])
         return View(image if on_device else self._device.to_host(image), confidence)
 
-    def _render(self, poses: Floats, shape: Shape, settings: AdaptiveSettings) -> tuple[Array, Array]:
-        image, confidence = self._device.blank_stack(len(poses), shape)
-        request = self._request(shape, settings)
-        step = max(1, min(_PIXELS_PER_PLAN // (shape[0] * shape[1]), 256))
-        for start in range(0, len(poses), step):
-            part = slice(start, start + step)
-            plan = make_plan(poses[part], request, self._tables)
-            self._draw(plan, np.arange(len(plan.spans), dtype=np.int32), image[part], confidence[part])
-        return image, confidence
+    def _render(self, poses: Array, like: Plane, settings: AdaptiveSettings, image: Array, confidence: Array) -> None:
+        asked, own = self._asked(like, settings), asked_look(like.shape, like.probe)
+        plan = make_plan(poses, own, asked, self._tables)
+        addresses = np.empty((len(plan.frames), ADDRESSES), np.int64)
+        addresses[:, EDGE_MAP] = self._looks.edge_addresses[self._chain.frames["look"][plan.frames]]
+        groups = groups_of(like.shape)
+        node_shape, nodes = (4 * groups[0], 4 * groups[1]), self._device.xp.empty(1, np.float32)
+        shared = flat(plan.viewers), flat(own), flat(self._looks.table)
+        if is_surveyed(asked):
+            addresses[:, ECHO_MAP], _held = self._echo_maps.addresses(self._snapshot, self._looks, plan.frames)
+            count = len(plan.group_spans)
+            nodes = self._device.xp.empty(count * WIDTH * NODE.size, np.float32)
+            lists = plan.group_spans, plan.lists, flat(plan.entries), addresses
+            self._device.run(survey_nodes, -(-count // WIDTH), count, *groups, *shared, *lists, nodes, effort=16)
+        if asked.relights:
+            sound = self._device.xp.empty(len(poses) * int(own[0].beams * own[0].depths), np.float32)
+            self._device.run(trace_beams, len(poses), *node_shape, shared[1], nodes, sound, effort=16)
+            blocks = len(poses) * -(-node_shape[0] * node_shape[1] // THREADS)
+            self._device.run(light_nodes, blocks, *node_shape, shared[1], nodes, sound)
 
-    def _request(self, shape: Shape, settings: AdaptiveSettings) -> Request:
-        like = self._newest.get(shape) or self._newest.get(None, (0, 1.0, 1.0))
-        follows = float(settings.follow_tissue and self._has_give)
-        return Request(
-            *(*shape, settings.radius_mm, settings.k_beam, settings.k_normal, settings.k_newer, follows, *like)
+        def draw(tiles: Array, used: Array) -> None:
+            lists = plan.spans, plan.lists, flat(plan.entries), addresses, used
+            sizes = *like.shape, *node_shape
+            self._device.run(draw_tiles, len(tiles), tiles, *sizes, *shared, *lists, nodes, image, confidence)
+
+        self._draw_paged(plan, np.arange(len(plan.spans), dtype=np.int32), addresses[:, PIXELS], draw)
+
+    def _asked(self, plane: Plane, settings: AdaptiveSettings) -> Asked:
+        has_probe, tissue = plane.probe is not None, self.tissue
+        follows, (sideways, downwards) = float(settings.follow_tissue and has_probe), tissue.axes
+        return Asked(
+            rows=plane.shape[0],
+            columns=plane.shape[1],
+            has_probe=has_probe,
+            radius_mm=settings.radius_mm,
+            k_beam=settings.k_beam,
+            k_normal=settings.k_normal,
+            k_newer=settings.k_newer,
+            jitter_u=follows * sideways.jitter,
+            jitter_u_mm=follows * sideways.jitter_range_mm,
+            jitter_v=follows * downwards.jitter,
+            jitter_v_mm=follows * downwards.jitter_range_mm,
+            presses=follows * tissue.softness,
+            pulls=tissue.give.pulls,
+            firmness=tissue.give.firmness,
+            air_mm=_AIR_MM if settings.follow_tissue and tissue.softness > 0 else 0.0,
+            relights=settings.follow_beam and has_probe,
+            separates=settings.one_pass_in_conflict,
         )
 
-    def _draw(self, plan: Plan, tiles: Array, image: Array, confidence: Array) -> None:
-        """Draw with the frames at hand. If one that matters was missing, page in those that matter and draw again."""
+    def _draw_paged(self, plan: Plan, tiles: Array, pixels: Array, draw: Callable[[Array, Array], None]) -> None:
+        """Draw with the frames at hand. If one that matters was missing, page in those that matter and draw again.
+
+        `pixels` takes the frames' addresses. `draw(tiles, used)` marks the entries that matter.
+        """
         device, frames, ids = self._device, self._frames, self._snapshot.stored_as[plan.frames]
-        addresses = np.empty((len(ids), 2), np.int64)
-        addresses[:, 1] = self._edge_addresses[self._snapshot.segment_of[plan.frames]]
-
-        def draw(used: Array) -> None:
-            tables = (plan.spans, plan.lists, plan.entries, addresses, used)
-            device.run(draw_tiles, len(tiles), tiles, *image.shape[1:], *tables, image, confidence)
-
-        with frames.holding(ids, load=False) as addresses[:, 0]:
-            if addresses[:, 0].all():
-                return draw(np.ones(len(ids), np.int32))
-            draw(used := device.xp.zeros(len(ids), np.int32))
+        with frames.holding(ids, load=False) as pixels[:]:
+            if pixels.all():
+                return draw(tiles, np.ones(len(ids), np.int32))
+            draw(tiles, used := device.xp.zeros(len(ids), np.int32))
         needed = np.flatnonzero(device.to_host(used))
-        if addresses[needed, 0].all():
+        if pixels[needed].all():
             return
         if len(tiles) > 1 and self._snapshot.store.sizes()[np.unique(ids[needed])].sum() > frames.batch_bytes:
             # Too many to hold at once. Tiles whose best frames are close in time share most of theirs.
             best = plan.frames[plan.lists[np.minimum(plan.spans[tiles, 0], len(plan.lists) - 1)]]
             for half in np.array_split(tiles[np.argsort(best, kind="stable")], 2):
-                self._draw(plan, half, image, confidence)
+                self._draw_paged(plan, half, pixels, draw)
             return
-        addresses[:, 0] = 0
-        with frames.holding(ids[needed]) as addresses[needed, 0]:
-            draw(used)
+        pixels[:] = 0
+        with frames.holding(ids[needed]) as pixels[needed]:
+            draw(tiles, used)

@@ -6,6 +6,7 @@ from dare.arrays import Array
 from dare.kernels.access import load_run
 from dare.kernels.compile import kernel, step
 from dare.kernels.lanes import WIDTH, lane_numbers, to_float, total
+from dare.kernels.records import Record
 
 _ROWS_PER_BAND = 32
 """More rows than this add time, not accuracy."""
@@ -15,8 +16,13 @@ _NOISE = 9.0
 _BETTER = 0.002
 """Correlations closer than this are a tie, which the tracker wins: stripes and ramps match at many shifts."""
 
-# What `measure` finds in each band.
-SHIFT_U, SHIFT_V, CORRELATION, RESULTS = range(4)
+
+class Shift(Record):
+    """What `measure` finds in a band, in pixels."""
+
+    u: float
+    v: float
+    correlation: float
 
 
 @step
@@ -65,7 +71,7 @@ def measure(before: Array, after: Array, boxes: Array, tracked: Array, limit_px:
                 score = _correlation(before, after, box, du, dv)
                 if score > best + _BETTER:
                     best, u, v = score, du, dv
-        result[CORRELATION] = 0
+        result.correlation = 0
         for _ in range(_MOST_STEPS):
             if max(abs(u), abs(v)) > limit_px:
                 break
@@ -73,8 +79,8 @@ def measure(before: Array, after: Array, boxes: Array, tracked: Array, limit_px:
             up, down = _correlation(before, after, box, u, v - 1), _correlation(before, after, box, u, v + 1)
             higher = max(max(left, right), max(up, down))
             if higher <= best + _BETTER:
-                result[SHIFT_U], result[SHIFT_V] = u + _peak(left, best, right), v + _peak(up, best, down)
-                result[CORRELATION] = best
+                result.u, result.v = u + _peak(left, best, right), v + _peak(up, best, down)
+                result.correlation = best
                 break
             best = higher
             if higher in (left, right):

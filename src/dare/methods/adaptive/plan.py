@@ -6,59 +6,77 @@ from typing import Any
 
 import numpy as np
 
-from dare.arrays import Array, Floats
+from dare.arrays import Array, Floats, Shape
 from dare.kernels import threads
 from dare.kernels.compile import allocating_kernel, step
 from dare.kernels.threads import claim, jobs
-from dare.kernels.vectors import Pose, Vector, dot, length, minus, point_at, pose_of, vector
-from dare.methods.adaptive import chain, retire
-from dare.methods.adaptive import entry as field
-from dare.methods.adaptive.describe import Request, Tables, describe, state_of
+from dare.kernels.vectors import Affine, Pose, dot, length, minus, point_at, pose_of, vector
+from dare.methods.adaptive import revisits
+from dare.methods.adaptive.deformation import MOST_PRESS_MM, PEAK
 from dare.methods.adaptive.draw import TILE_PX
+from dare.methods.adaptive.entry import Entry, Viewer
+from dare.methods.adaptive.looks import Look, cell_px_of
+from dare.methods.adaptive.sighting import Asked, ExamTables, is_surveyed, set_entry, set_viewer, state_of
+from dare.methods.adaptive.survey import MARGIN_CELLS
+
+_ENTRY = Entry.dtype
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     """Tiles are numbered plane by plane, then row by row. lists[spans[t, 0]:spans[t, 1]] are tile t's entries."""
 
+    viewers: Array
     spans: Array
+    group_spans: Array
+    """The same for the survey's groups of 4 x 4 nodes."""
     lists: Array
     entries: Array
     frames: Array
     """Each entry's frame."""
 
 
-def make_plan(planes: Floats, request: Request, tables: Tables) -> Plan:
-    tiles = len(planes) * -(-request.rows // TILE_PX) * -(-request.columns // TILE_PX)
-    spans = np.empty((tiles, 2), np.int32)
-    entry_room, list_room = 2048 + 512 * len(planes), 65536 + 32 * tiles
+def groups_of(shape: Shape) -> Shape:
+    """How many groups of nodes span an image, with a node beyond its last pixel."""
+    cell_px = cell_px_of(shape)
+    return ((shape[0] - 1) // cell_px + 5) // 4, ((shape[1] - 1) // cell_px + 5) // 4
+
+
+def make_plan(planes: Floats, own: Array, asked: Asked, tables: ExamTables) -> Plan:
+    count, groups = len(planes), groups_of((asked.rows, asked.columns)) if is_surveyed(asked) else (0, 0)
+    tiles = count * -(-asked.rows // TILE_PX) * -(-asked.columns // TILE_PX)
+    viewers, spans = np.empty(count, Viewer.dtype), np.empty((tiles, 2), np.int32)
+    group_spans = np.empty((count * groups[0] * groups[1], 2), np.int32)
+    entry_room, list_room = 2048 + 512 * count, 65536 + 48 * tiles
     while True:
-        entries, frames = np.empty((entry_room, field.FIELDS), np.float32), np.empty(entry_room, np.int32)
+        entries, frames = np.empty(entry_room, _ENTRY), np.empty(entry_room, np.int32)
         lists, taken = np.empty(list_room, np.int32), np.zeros(2, np.int64)
-        made = (spans, lists, entries, frames, taken)
+        made = (viewers, spans, group_spans, lists, entries, frames, taken)
         # Numba takes plain tuples in a fraction of the time that it needs to look at named ones.
-        threads.run(_plan, planes, tuple(request), tuple(tables), *made, most_threads=len(planes))
+        threads.run(_plan, planes, own, tuple(asked), *tables, *groups, *made, most_threads=count)
         entry_count, list_count = taken.tolist()
         if entry_count <= entry_room and list_count <= list_room:
-            return Plan(spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
+            return Plan(viewers, spans, group_spans, lists[:list_count], entries[:entry_count], frames[:entry_count])
         entry_room, list_room = max(entry_room, entry_count), max(list_room, list_count)
 
 
 @step
-def _sift(plane: Pose, request: Request, tables: Tables, near: Array) -> int:
-    """List the frames whose slab and whose bounding sphere meet the image."""
-    half_across, half_down = (request.columns - 1) / 2, (request.rows - 1) / 2
+def _sift(plane: Pose, asked: Asked, margin_px: float, tables: ExamTables, near: Array) -> int:
+    """List the frames whose slab and whose bounding sphere meet the image, with a margin to its right and below."""
+    half_across, half_down = (asked.columns - 1 + margin_px) / 2, (asked.rows - 1 + margin_px) / 2
     centre = point_at(plane, half_across, half_down)
-    size_mm = half_across * length(plane[1]) + half_down * length(plane[2])
-    count, least_reach = 0, max(request.radius_mm, retire.SAME_VIEW_MM)
-    for index in range(len(tables.sieve)):
-        row = tables.sieve[index]
-        normal, apart = vector(row, chain.SIEVE_NORMAL), minus(centre, vector(row, chain.SIEVE_CENTRE))
-        reach = max(row[chain.SIEVE_REACH], least_reach)
+    size_mm = half_across * length(plane[1]) + half_down * length(plane[2]) + MOST_PRESS_MM + asked.air_mm
+    count, least_reach = 0, max(asked.radius_mm, revisits.SAME_VIEW_MM)
+    for index in range(len(tables.bounds)):
+        bounds = tables.bounds[index]
+        normal, apart = vector(bounds.normal), minus(centre, vector(bounds.centre))
+        reach = max(bounds.reach_mm, least_reach)
         spread = half_across * abs(dot(normal, plane[1])) + half_down * abs(dot(normal, plane[2]))
-        if abs(dot(normal, apart)) < spread + reach and (spread < reach or state_of(tables, index) != retire.RETIRED):
+        if abs(dot(normal, apart)) < spread + reach and (
+            spread < reach or state_of(tables, index) != revisits.REPLACED
+        ):
             near[count] = index
-            count += length(apart) < size_mm + row[chain.SIEVE_RADIUS] + reach
+            count += length(apart) < size_mm + bounds.radius_mm + reach
     return count
 
 
@@ -78,62 +96,67 @@ def _sort(order: Array, count: int, costs: Array) -> None:
         stride //= 3
 
 
+Tiles = tuple[int, int, int]
+"""A way to tile an image: the pixels from one tile to the next, from a tile's first point to its last, and how many
+tiles there are across."""
+
+
 @step
-def _narrow(first: Array, last: Array, value: Vector, low: float, high: float) -> None:
+def _narrow(ranges: Array, tiles: Tiles, value: Affine, low: float, high: float) -> None:
     """In each row of tiles, narrow a range of columns to those where an affine value can lie in low..high."""
     per_value = 1 / math.copysign(max(abs(value[1]), 1e-12), value[1])
-    lowest, highest = value[0] + min(0.0, value[2] * (TILE_PX - 1)), value[0] + max(0.0, value[2] * (TILE_PX - 1))
+    lowest, highest = value[0] + min(0.0, value[2] * tiles[1]), value[0] + max(0.0, value[2] * tiles[1])
     a, b = (low - highest) * per_value, (high - lowest) * per_value
-    start, stop, per_band = min(a, b) - 0.01, max(a, b) + 0.01, -value[2] * TILE_PX * per_value
-    for band in range(len(first)):
-        first[band] = max(first[band], start + band * per_band)
-        last[band] = min(last[band], stop + band * per_band)
+    start, stop, per_band = min(a, b) - 0.01, max(a, b) + 0.01, -value[2] * tiles[0] * per_value
+    for band in range(ranges.shape[1]):
+        ranges[0, band] = max(ranges[0, band], start + band * per_band)
+        ranges[1, band] = min(ranges[1, band], stop + band * per_band)
 
 
 @step
-def _touch(entry: Array, columns: int, first: Array, last: Array, touched: Array) -> bool:
-    """For each row of tiles, the first tile that the entry can touch and one past the last."""
-    for band in range(len(first)):
-        first[band], last[band] = 0, columns - 1
-    _narrow(first, last, _doubles(entry, field.DISTANCE), -entry[field.REACH], entry[field.REACH])
-    slack_u, slack_v = 0.5 + entry[field.MOST_SHIFT_U], 0.5 + entry[field.MOST_SHIFT_V]
-    _narrow(first, last, _doubles(entry, field.U), entry[field.LEFT] - slack_u, entry[field.RIGHT] + slack_u)
-    _narrow(first, last, _doubles(entry, field.V), entry[field.TOP] - slack_v, entry[field.BOTTOM] + slack_v)
-    any_tile, per_px = False, 1 / TILE_PX
-    for band in range(len(first)):
-        some = first[band] <= last[band]
-        touched[band, 0] = int(first[band] * per_px) if some else 0
-        touched[band, 1] = int(last[band] * per_px) + 1 if some else 0
-        any_tile |= some
-    return any_tile
+def _touch(entry: Entry, look: Look, slack_mm: tuple[float, float], tiles: Tiles, ranges: Array, touched: Array) -> int:
+    """For each row of tiles, the first tile that the entry can touch and one past the last. Returns their count.
+
+    It reaches outside its picture by the first slack on every side, and by the second along its beams.
+    """
+    for band in range(ranges.shape[1]):
+        ranges[0, band], ranges[1, band] = 0, tiles[0] * (tiles[2] - 1) + tiles[1]
+    around, along = 0.5 + 1.5 * slack_mm[0] * entry.per_pixel_v_mm, slack_mm[1] * entry.per_pixel_v_mm
+    beside = around + along * look.curved
+    _narrow(ranges, tiles, vector(entry.distance), -entry.reach_mm, entry.reach_mm)
+    _narrow(ranges, tiles, vector(entry.u), look.left - beside, look.right + beside)
+    _narrow(ranges, tiles, vector(entry.v), look.top - around - along, look.bottom + around + along)
+    count, per_px = 0, 1 / tiles[0]
+    for band in range(ranges.shape[1]):
+        some = ranges[0, band] <= ranges[1, band]
+        touched[band, 0] = int(ranges[0, band] * per_px) if some else 0
+        touched[band, 1] = int(ranges[1, band] * per_px) + 1 if some else 0
+        count += touched[band, 1] - touched[band, 0]
+    return count
 
 
 @step
-def _doubles(entry: Array, at: int) -> Vector:
-    return float(np.float64(entry[at])), float(np.float64(entry[at + 1])), float(np.float64(entry[at + 2]))
-
-
-@step
-def _count(touched: Array, count: int, across: int, changes: Array) -> int:
-    """Note how the number of entries changes from each tile to the next, and return their total over all tiles."""
-    for tile in range(len(changes)):
-        changes[tile] = 0
-    total = 0
-    for draft in range(count):
-        for band in range(touched.shape[1]):
-            changes[band * across + touched[draft, band, 0]] += 1
-            changes[band * across + touched[draft, band, 1]] -= 1
-            total += touched[draft, band, 1] - touched[draft, band, 0]
-    return total
-
-
-@step
-def _lay_out(spans: Array, changes: Array, start: int) -> int:
-    """Give each tile an empty span, with room after it. Returns where the last room ends."""
+def _fill_lists(touched: Array, order: Array, first_entry: int, spans: Array, lists: Array, start: int) -> int:
+    """List the entries of each tile from `start` on, in the given order. Returns where the last list ends."""
+    down, across = touched.shape[1], len(spans) // max(touched.shape[1], 1)
+    for tile in range(len(spans)):
+        spans[tile, 0] = 0
+    # First note how the number of entries changes from each tile to the next.
+    for draft in order:
+        for band in range(down):
+            spans[band * across + touched[draft, band, 0], 0] += 1
+            if band * across + touched[draft, band, 1] < len(spans):
+                spans[band * across + touched[draft, band, 1], 0] -= 1
     room = 0
     for tile in range(len(spans)):
-        room += changes[tile]
+        room += spans[tile, 0]
         spans[tile, 0], spans[tile, 1], start = start, start, start + room
+    for rank in range(len(order)):
+        for band in range(down):
+            first, stop = touched[order[rank], band, 0], touched[order[rank], band, 1]
+            for tile in range(band * across + first, band * across + stop):
+                lists[spans[tile, 1]] = first_entry + rank
+                spans[tile, 1] += 1
     return start
 
 
@@ -141,43 +164,53 @@ def _lay_out(spans: Array, changes: Array, start: int) -> int:
 def _plan(
     tickets: Array,
     planes: Array,
-    asked: Any,
-    known: Any,
+    own_looks: Array,
+    asked_fields: Any,
+    looks: Array,
+    chained: Array,
+    bounds: Array,
+    states: Array,
+    groups_down: int,
+    groups_across: int,
+    viewers: Array,
     spans: Array,
+    group_spans: Array,
     lists: Array,
     entries: Array,
     frames: Array,
     taken: Array,
 ) -> None:
     """Plan each plane into room claimed from `entries` and `lists`. If that runs out, `taken` has the need."""
-    request, tables = Request(*asked), Tables(*known)
-    down, across = -(-request.rows // TILE_PX), -(-request.columns // TILE_PX)
-    near = np.empty(len(tables.sieve), np.int32)
-    first, last, changes = np.empty(down), np.empty(down), np.empty(down * across + 1, np.int64)
+    asked, tables, own = Asked(*asked_fields), ExamTables(looks, chained, bounds, states), own_looks[0]
+    down, across, cell_px = -(-asked.rows // TILE_PX), -(-asked.columns // TILE_PX), int(own.cell_px)
+    tiles, groups = (TILE_PX, TILE_PX - 1, across), (4 * cell_px, 3 * cell_px, groups_across)
+    near, ranges, group_ranges = np.empty(len(bounds), np.int32), np.empty((2, down)), np.empty((2, groups_down))
+    moved_mm = 2 * PEAK * max(asked.jitter_u_mm, asked.jitter_v_mm)
     for job in jobs(tickets, len(planes)):
         plane = pose_of(planes[job])
-        sifted = _sift(plane, request, tables, near)
-        drafts, costs = np.empty((sifted, field.FIELDS), np.float32), np.empty(sifted)
-        touched, order = np.empty((sifted, down, 2), np.int32), np.empty(sifted, np.int32)
-        count = 0
+        set_viewer(viewers[job], plane, own, asked)
+        slack_mm = moved_mm, asked.presses * MOST_PRESS_MM
+        group_slack_mm = moved_mm + 2 * MARGIN_CELLS * cell_px * length(plane[2]), slack_mm[1] + asked.air_mm
+        sifted = _sift(plane, asked, cell_px * (groups_down > 0), tables, near)
+        drafts, costs, order = np.empty(sifted, _ENTRY), np.empty(sifted), np.empty(sifted, np.int32)
+        touched, surveyed = np.empty((sifted, down, 2), np.int32), np.empty((sifted, groups_down, 2), np.int32)
+        count = listed = 0
         for place in range(sifted):
-            index = near[place]
-            costs[count] = describe(drafts[count], plane, index, request, tables)
-            if costs[count] < math.inf and _touch(drafts[count], request.columns, first, last, touched[count]):
-                near[count], order[count] = index, count
-                count += 1
+            index, entry = near[place], drafts[count]
+            costs[count] = set_entry(entry, plane, own, index, asked, tables)
+            if costs[count] < math.inf:
+                look = looks[chained[index].look]
+                touches = _touch(entry, look, slack_mm, tiles, ranges, touched[count])
+                touches += _touch(entry, look, group_slack_mm, groups, group_ranges, surveyed[count])
+                near[count], order[count], listed, count = index, count, listed + touches, count + (touches > 0)
         _sort(order, count, costs)
 
-        own = spans[job * down * across : (job + 1) * down * across]
-        first_entry, start = claim(taken, count), claim(taken[1:], _count(touched, count, across, changes))
-        if first_entry + count > len(entries) or _lay_out(own, changes, start) > len(lists):
+        first_entry, start = claim(taken, count), claim(taken[1:], listed)
+        if first_entry + count > len(entries) or start + listed > len(lists):
             continue
         for rank in range(count):
-            draft, index = order[rank], first_entry + rank
-            for at in range(field.FIELDS):
-                entries[index, at] = drafts[draft, at]
-            frames[index] = near[draft]
-            for band in range(down):
-                for tile in range(band * across + touched[draft, band, 0], band * across + touched[draft, band, 1]):
-                    lists[own[tile, 1]] = index
-                    own[tile, 1] += 1
+            entries[first_entry + rank], frames[first_entry + rank] = drafts[order[rank]], near[order[rank]]
+        own_spans = spans[job * down * across : (job + 1) * down * across]
+        start = _fill_lists(touched, order[:count], first_entry, own_spans, lists, start)
+        own_spans = group_spans[job * groups_down * groups_across : (job + 1) * groups_down * groups_across]
+        _fill_lists(surveyed, order[:count], first_entry, own_spans, lists, start)

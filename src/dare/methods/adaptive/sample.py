@@ -4,10 +4,17 @@ Interpolation is cubic (Catmull-Rom), which passes through every pixel and keeps
 would smooth away. At the picture's edge, where there are too few pixels for that, it is linear.
 """
 
-from dare.kernels.access import word_at
+from dare.arrays import Array
+from dare.kernels.access import item, word_at
 from dare.kernels.compile import step
-from dare.kernels.lanes import Lanes, any_lane, larger, lowest, smaller, to_float, where
+from dare.kernels.lanes import Lanes, any_lane, larger, lowest, smaller, to_float, to_int, where
 from dare.kernels.patches import PATCH_PX, has_patches, load_patch, pick_bytes, prefetch_rows
+from dare.kernels.ramps import clamped
+from dare.methods.adaptive.entry import ENTRY
+from dare.methods.adaptive.looks import LOOK
+
+_CUBIC_ROOM_PX = 3
+"""A pixel that lies more than this inside a mask has all of its 4 x 4 neighbours there."""
 
 
 @step
@@ -79,3 +86,37 @@ def bilinear(upper: Lanes, lower: Lanes, across: Lanes, down: Lanes) -> Lanes:
 def is_picture(word: Lanes) -> Lanes:
     """A word of an edge map, with 1 in each of its first two bytes that is not 0."""
     return smaller(word & 255, 1) | (smaller((word >> 8) & 255, 1) << 8)
+
+
+@step
+def read_frame(
+    entries: Array, at: int, looks: Array, look: int, pixels: int, edges: int, u: Lanes, v: Lanes, wanted: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The grey level at (u, v), and a feather that rises from 0 at the picture's edge to 1. An address may be 0."""
+    left, right = item(looks, look + LOOK.left), item(looks, look + LOOK.right)
+    top, bottom = item(looks, look + LOOK.top), item(looks, look + LOOK.bottom)
+    inside_u, below_top, above_bottom = smaller(u - left, right - u), v - top, bottom - v
+    feather = smaller((inside_u + 0.5) * item(entries, at + ENTRY.feather_u), 1.0)
+    feather = smaller(feather, (below_top + 0.5) * item(entries, at + ENTRY.feather_top))
+    feather = smaller(feather, (above_bottom + 0.5) * item(entries, at + ENTRY.feather_bottom))
+    wanted = wanted & (feather > 0.0)
+    u, v = clamped(u, left, right), clamped(v, top, bottom)
+    column, row, columns = to_int(u), to_int(v), to_int(item(looks, look + LOOK.columns))
+    across, down = u - to_float(column), v - to_float(row)
+    cubic_u, cubic_v, gain = inside_u > 1.0, smaller(below_top, above_bottom) > 1.0, across * 0.0 + 1.0
+    if edges != 0:
+        upper = word_at(edges, row * columns + column, wanted)
+        inside_mask, clear = to_float(upper & 255), (upper & 255) > _CUBIC_ROOM_PX
+        if any_lane(wanted & ((upper & 255) <= _CUBIC_ROOM_PX)):
+            # Masked pixels are stored as 0, so dividing by the unmasked share leaves them out exactly.
+            lower = word_at(edges, (row + 1) * columns + column, wanted & (down > 0.0))
+            unmasked = bilinear(is_picture(upper), is_picture(lower), across, down)
+            wanted, cubic_u, cubic_v = wanted & (unmasked > 0.5), cubic_u & clear, cubic_v & clear
+            inside_mask = where(clear, inside_mask, bilinear(upper, lower, across, down))
+            gain = 1.0 / larger(unmasked, 0.5)
+        feather = smaller(feather, inside_mask * item(entries, at + ENTRY.feather_mask))
+    grey = across * 0.0
+    if pixels != 0 and any_lane(wanted):
+        r0, r1, r2, r3 = four_rows(pixels, columns, to_int(bottom), column, row, down, cubic_u, cubic_v, wanted)
+        grey = gain * cubic(r0, r1, r2, r3, across, down, cubic_u, cubic_v)
+    return grey, where(wanted, feather, 0.0)
