@@ -68,10 +68,10 @@ def command(
         try:
             interrupted = _scan(session, recorder, sender, duration_s)
         finally:  # What was recorded is sent, even if the disk then filled.
-            delivered = _finish(session, sender, wait_for_link=not interrupted)
+            delivered = _finish(session, sender, wait_for_link=not interrupted and _owes(recorder, sender))
     if sender.error:
         raise sender.error
-    if not delivered and (recorder.recorded or sender.status.backlog):
+    if not delivered and _owes(recorder, sender):
         advice = "Run the same command again to send them." if output else "Without -o, they were not kept."
         raise DareError(f"Stopped before all frames had arrived: the backlog was {sender.status.backlog}.\n{advice}")
     show(
@@ -87,7 +87,8 @@ def _scan(session: LiveCommand, recorder: "Recorder", sender: "LinkSender", dura
 
     def finished() -> bool:
         out_of_time = duration_s is not None and time.monotonic() > began_s + duration_s
-        return out_of_time or recorder.wait(0) or sender.error is not None
+        only_live = recorder.error is not None and recorder.connected  # A full disk need not end the live image.
+        return out_of_time or (recorder.wait(0) and not only_live) or sender.error is not None
 
     with recorder:
         session.run(finished, lambda: f"{sender.status}; {recorder.recorded} recorded")
@@ -102,6 +103,11 @@ def _finish(session: LiveCommand, sender: "LinkSender", *, wait_for_link: bool) 
 
     session.run(finished, lambda: f"Sending the rest, or Ctrl-C to give up: {sender.status}")
     return sender.delivered
+
+
+def _owes(recorder: "Recorder", sender: "LinkSender") -> bool:
+    """Whether there was anything to send."""
+    return bool(recorder.recorded or sender.status.backlog)
 
 
 def _problem_of(recorder: "Recorder") -> str | None:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dare.geometry import checked_probe_pose
 from dare.link.background import News, together
 from dare.link.messages import (
     MAX_SENTENCE,
@@ -32,7 +33,7 @@ from dare.link.messages import (
     Welcome,
     pack,
     pack_matrix,
-    unpack_matrix,
+    unpack_pose,
 )
 from dare.link.outbox import Outbox
 from dare.link.pacing import BEAT_S, PADDING_BYTES, Pacer
@@ -155,7 +156,7 @@ class Feed:
             self._answered, self._unstored = self._answered + 1, message.unstored
             self._news.announce()
         elif isinstance(message, HandPose) and self._gate and self._steering:
-            pose = RemotePose(unpack_matrix(message.probe_to_world), message.held_s - clocks.offset_s)
+            pose = RemotePose(unpack_pose(message.probe_to_world, checked_probe_pose), message.held_s - clocks.offset_s)
             self._gate.offer(pose, clocks.round_trip_s / 2)
         else:
             raise LinkFault(f"it sent a {type(message).__name__} out of turn")

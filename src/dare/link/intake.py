@@ -20,7 +20,7 @@ from dare.link.messages import (
     Piece,
     Run,
     unpack,
-    unpack_matrix,
+    unpack_pose,
 )
 from dare.link.quality import loss_at
 from dare.link.video import LOSSLESS, Framing, VideoDecoder, grey_of, inflate
@@ -73,15 +73,13 @@ class Intake:
 
     def _decode(self, coded: CodedFrame, video: VideoDecoder) -> tuple[ShownFrame | None, ForExam | None]:
         pixels, framing = video.decode(coded)
+        pose = None if coded.image_to_world is None else unpack_pose(coded.image_to_world, checked_pose)
         shown = for_exam = None
-        try:
-            pose = None if coded.image_to_world is None else unpack_matrix(coded.image_to_world)
-            if pose is not None:
-                checked_pose(pose)
-                if coded.place:
-                    for_exam = self._for_exam(pixels, framing, pose, coded.place, coded.quantizer)
-        except DareError as error:
-            raise LinkFault(f"it sent a frame that cannot be used ({error})") from error
+        if coded.place and pose is not None:
+            try:
+                for_exam = self._for_exam(pixels, framing, pose, coded.place, coded.quantizer)
+            except DareError as error:
+                raise LinkFault(f"it sent a frame that cannot be stored ({error})") from error
         if coded.captured_s is not None:
             shown = ShownFrame(
                 pixels=pixels,

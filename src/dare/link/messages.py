@@ -7,6 +7,7 @@ the sonographer's computer, except a frame's own timestamp.
 
 import asyncio
 import struct
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Annotated, Generic, TypeVar
 
@@ -199,8 +200,11 @@ def pack_matrix(matrix: Floats) -> bytes:
     return np.asarray(matrix, "<f8").tobytes()
 
 
-def unpack_matrix(data: bytes) -> Floats:
-    return np.frombuffer(data, "<f8").reshape(4, 4).astype(np.float64)
+def unpack_pose(data: bytes, checked: Callable[[Floats], Floats]) -> Floats:
+    try:
+        return checked(np.frombuffer(data, "<f8").reshape(4, 4))
+    except DareError as error:
+        raise LinkFault(f"it sent an impossible pose ({error})") from error
 
 
 def pack(message: FromSite | ToSite) -> bytes:
