@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_OURS = re.compile(r"\b(scan|video|frames/|a/|leg/|pass0|answers/|plus\.xml|\w+\.mp4|[A-Z]{4,})")
 """Commands that name the reader's own files."""
-ENDLESS_OR_SLOW = {"view", "serve", "record", "replay", "demo", "calibrate", "evaluate"}
+ENDLESS_OR_SLOW = {"view", "serve", "record", "send", "replay", "demo", "calibrate", "evaluate"}
 
 
 def blocks(page, language):

@@ -59,6 +59,7 @@ def command(
 ) -> None:
     """Answer each pose with a preview and its contact over OpenIGTLink, for 3D Slicer or a haptic device."""
     from dare.alignment.follower import Follower
+    from dare.geometry import probe_to_world
     from dare.io.calibration_file import read_calibration
     from dare.live import Address, ExamFile, PreviewServer, Recorder, Steering
     from dare.live.poses import SteeringPose
@@ -100,7 +101,7 @@ def command(
 
         def steer(pose: SteeringPose) -> None:
             if link:
-                link.steer(pose.to_world)
+                link.steer(probe_to_world(pose.to_world, (0, 0)))  # Exactly rigid, also if it was typed.
 
         server = PreviewServer(
             volume,

@@ -31,7 +31,7 @@ _DEEPEST_CUT = 0.5
 _TIMER_S = 0.002
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Sent:
     at_s: float
     size: int
@@ -141,7 +141,9 @@ class Pacer:
         if busy_s >= _LASTING_S:
             # With a queue before it, the link delivers at its full rate.
             self._approach(size / busy_s, _DEEPEST_CUT, 1)
-            self.free_s = now_s + self._unanswered_bytes / self._capacity - self.clocks.round_trip_s
+            self.free_s = now_s - self.clocks.round_trip_s
+            for sent in self._in_flight:
+                sent.through_s = self.free_s = self.free_s + sent.size / self._capacity
             self._round, self._slowed_s = _Tally(now_s), now_s
             self._queued.clear()
 
