@@ -167,7 +167,7 @@ def build_part(snapshot: Snapshot, start: int, stop: int, voxel_mm: float, devic
     whole, real = flat(footprints.whole, np.int32), flat(footprints.real)
     tables = [xp.asarray(table) for table in (corners, firsts, frames, whole, real, addresses)]
 
-    ranks, sparse = xp.zeros(1, np.int32), int(is_sparse(bricks, footprints.samples))
+    ranks, sparse = xp.zeros((1, 2), np.int32), int(is_sparse(bricks, footprints.samples))
 
     def counted(first: int, count: int) -> Array:
         """A 0, and how many samples each voxel of these bricks has."""

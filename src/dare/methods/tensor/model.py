@@ -90,7 +90,8 @@ def _bytes(grid: Grid) -> int:
 
 
 def _pasted(segment: Segment) -> Mask:
-    return np.ones(segment.shape, bool) if segment.mask is None else segment.mask
+    """Always writable: for a read-only mask, the kernel would be compiled again."""
+    return np.ones(segment.shape, bool) if segment.mask is None else segment.mask.copy()
 
 
 def _beams(image_to_world: Floats, apex_px: Floats | tuple[float, float] | None) -> Floats:
