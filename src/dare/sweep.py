@@ -1,5 +1,6 @@
 """A sweep: the frames of one continuous movement of the probe, and where each was."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dare.arrays import Floats, Mask, Pixels, Shape
+from dare.arrays import Array, Floats, Mask, Pixels, Shape
 from dare.errors import DareError
 from dare.geometry import as_floats, checked_poses, checked_shape, probe_to_world
 from dare.memory import require_memory
@@ -30,6 +31,10 @@ LOSSY = "lossy"
 """Above 0 where the pixels went through lossy compression between the sites. The higher, the rougher."""
 UNUSABLE = "unusable"
 """0, or the `Unusable` reason for which a frame is kept in the exam but left out of previews."""
+
+
+Decode = Callable[[Array], Iterator[Array]]
+"""Takes rising frame numbers, and yields those frames, a few at a time."""
 
 
 class Unusable(IntEnum):
@@ -164,6 +169,12 @@ class Sweep:
             self.select(slice(start, stop)).changed(frames=reading.frames(start, stop))
             for start, stop in zip([0, *starts], [*starts, len(self)], strict=True)
         ]
+
+    def with_values(self, values: Mapping[str, ArrayLike]) -> "Sweep":
+        """A sweep that has these values too, and shares all else with this one."""
+        sweep = copy.copy(self)
+        sweep.values = self.values | checked_values(values, len(self))
+        return sweep
 
     def changed(self, **arguments: Any) -> "Sweep":
         """A sweep like this one, but for the given arguments of `Sweep`. No frame is read or copied."""

@@ -23,7 +23,7 @@ from dare.kernels.device import choose_device, device_named
 from dare.methods import model_of
 from dare.methods.base import Model, Settings
 from dare.output import PathLike
-from dare.picture.judge import FrameJudge
+from dare.picture.gatekeeper import Gatekeeper
 from dare.probe import Plane, Probe
 from dare.recorded_probes import RecordedProbes
 from dare.skin.contact import Firmness
@@ -53,7 +53,7 @@ class Volume:
         self.settings: Settings = self._model_type.DEFAULTS.changed(stored).changed(options)
         self.device = choose_device(device, self.method, self._model_type.RUNS_ON_CUDA)
         self._lock = threading.Lock()
-        self._judge = FrameJudge()
+        self._gatekeeper = Gatekeeper(checks_poses=True)
         self.snapshot: Snapshot = exam.snapshot
         """The frames that previews are now made from."""
         self.model = self._model_type(self.snapshot, self.settings, self.device, None)
@@ -241,11 +241,11 @@ class Volume:
     def _append(self, sweep: Sweep, continues: bool) -> None:
         """A sweep that has UNUSABLE values was judged when it was read, or by its maker."""
         if not continues:
-            self._judge = FrameJudge()
+            self._gatekeeper = Gatekeeper(checks_poses=True)
         if UNUSABLE in _checked_sweep(sweep).values:
             self.exam.append(sweep, continues=continues)
         else:
-            self._judge.append(self.exam, sweep, continues=continues)
+            self._gatekeeper.append(self.exam, sweep, continues=continues)
 
     def _settings(self, options: dict[str, Any]) -> Settings:
         if not options:

@@ -118,6 +118,13 @@ CASES = {
         config={"Image_to_Probe": CALIBRATION, "Image_to_Reference": files.SCALE},
         embedded="Reference",
     ),
+    "a loop that closes": Case(USUAL, transforms=MARKERS | {"ProbeToReference": IN_REFERENCE}),
+    "a loop that does not close": Case(
+        "form a loop", transforms=MARKERS | {"ProbeToReference": IN_REFERENCE @ peers.rigid(at_mm=(0, 2, 0))}
+    ),
+    "an image's own pose at odds with the config": Case(
+        "form a loop", transforms=MARKERS | {"ImageToReference": IN_REFERENCE @ DEEPER}, embedded="Reference"
+    ),
     "no calibration": Case("nothing links Image to Probe", config=None),
     "calibration in metres": Case("seem to be metres", {"calibration": np.diag([1e-3] * 3 + [1]) @ CALIBRATION}),
     "inverted calibration": Case(
@@ -198,6 +205,16 @@ def test_a_replay_gives_the_exam_that_its_file_gives(tmp_path, monkeypatch, name
     with Replay(open_sweep(path, options), 0, speed=20) as replay:
         live, _ = recorded(replay.address, Tracking(replace(options, orientation=None)))
     assert_same_exam(live, open_exam([path], options).snapshot.as_recorded)
+
+
+def test_a_stream_keeps_no_frame_beyond_the_span_that_a_file_may_have(scanner, tmp_path):
+    far = changed(PROBE, np.s_[8:], lambda poses: peers.rigid(at_mm=(4000, 0, 0)) @ poses)
+    case = Case("the limit is 3,000 mm", transforms={"ProbeToTracker": far})
+    options = options_of(case, tmp_path)
+    live, recorder = recorded(scanner.address, Tracking(options), lambda: scanner.play(*as_stream(case)))
+    assert peers.same_plane(live.image_to_world, PROBE[:8] @ CALIBRATION) and case.expected in recorder.lost
+    with pytest.raises(ValueError, match=case.expected):
+        open_exam([as_file(tmp_path / "scan.igs.mha", case)], options)
 
 
 def test_a_calibration_is_not_applied_to_the_face_pose_of_a_replay(sweep):

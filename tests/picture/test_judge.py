@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import dare
 from dare.io.formats.video import read_video
-from dare.picture.judge import FrameJudge
+from dare.picture.judge import FrameJudge, marked
 from dare.simulation import LIMB_LINEAR, LIVER_CURVED, Hand, Scanner, limb, liver, scan
 from dare.sweep import UNUSABLE, Unusable
 from tests.io import screens
@@ -34,7 +34,7 @@ def in_air(frames):
 
 def codes_of(frames, matrices=None, **arguments):
     sweep = dare.Sweep(frames, poses(len(frames)) if matrices is None else matrices, **arguments)
-    return FrameJudge().marked(sweep).values[UNUSABLE]
+    return marked(sweep, FrameJudge().add(sweep)).values[UNUSABLE]
 
 
 def marks(span, code, count=COUNT):

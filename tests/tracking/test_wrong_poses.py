@@ -6,15 +6,15 @@ import pytest
 import dare
 from dare.geometry import moved
 from dare.io.frames import Frames
-from dare.io.wrong_poses import wrong_poses
 from dare.simulation import LIVER_LINEAR, Breathing, Hand, Scanner, Tracker, liver, scan
 from dare.sweep import UNUSABLE, Unusable
-from dare.tracking.motion import SPIKE, STUCK
+from dare.tracking.motion import SPIKE
+from dare.tracking.wrong_poses import wrong_poses
 from tests.io import files, screens
 from tests.io.files import CALIBRATION, COUNT, PROBE, TIMES_S, TRUTH, assert_placed, refusal
 
 POSE_NAMES = ["x", "y", "z", "qw", "qx", "qy", "qz"]
-NONE_WRONG = {STUCK: [], SPIKE: []}
+NONE_WRONG = {}
 
 
 @pytest.fixture(scope="module")
@@ -27,17 +27,20 @@ def images(tmp_path_factory):
     return files.folder(tmp_path_factory.mktemp("images"))
 
 
+def unread(_):
+    pytest.fail("no picture is needed")
+
+
 def judged(sweep, poses):
-    return wrong_poses(Frames.of(sweep.frames), poses, poses, sweep.timestamps_s)
+    return wrong_poses(Frames.of(sweep.frames).decode, sweep.shape, poses, poses, sweep.timestamps_s)
 
 
 @pytest.mark.parametrize("name", [f"{leg}/pass{number}" for leg in ("leg", "leg2") for number in range(3)])
 def test_real_sweeps_with_dropouts_lose_no_frame(data, name):
     table = np.genfromtxt(data / name / "poses.csv", delimiter=",", names=True)
     poses = np.stack([table[entry] for entry in files.MATRIX_NAMES], axis=1).reshape(-1, 4, 4)
-    unread = Frames((len(poses), 405, 475), lambda _: pytest.fail("no picture is needed"))
     for times_s in (table["timestamp_s"], None):
-        assert wrong_poses(unread, poses, poses, times_s) == NONE_WRONG
+        assert wrong_poses(unread, (405, 475), poses, poses, times_s) == NONE_WRONG
 
 
 @pytest.mark.parametrize(
@@ -55,7 +58,7 @@ def test_real_sweeps_with_dropouts_lose_no_frame(data, name):
 def test_exactly_the_frames_of_a_spike_are_found(leg, frames, offset_mm, turn_deg):
     poses = leg.image_to_world.copy()
     poses[frames] = moved(poses[frames], leg.probe.face_px, offset_mm, turn_deg)
-    assert judged(leg, poses) == {STUCK: [], SPIKE: frames}
+    assert judged(leg, poses) == dict.fromkeys(frames, SPIKE)
 
 
 @pytest.mark.parametrize("batch", [12, 1])
@@ -68,6 +71,17 @@ def test_a_spike_in_a_sweep_made_in_python_is_kept_out_of_previews(batch):
         volume.add(piece, continues=True)
     assert_placed(volume.snapshot, np.delete(TRUTH, 7, 0))
     assert volume.sweeps[0].values[UNUSABLE][7] == Unusable.WRONG_POSE
+
+
+@pytest.mark.parametrize("batch", [97, 7, 1])
+def test_a_stuck_pose_in_a_sweep_made_in_python_is_found_as_in_a_file(leg, batch):
+    poses = leg.image_to_world.copy()
+    poses[41:46] = poses[40]
+    sweep, volume = dare.Sweep(leg.frames[30:55], poses[30:55], mask=leg.mask), dare.reconstruct([])
+    for at in range(0, len(sweep), batch):
+        volume.add(sweep.select(slice(at, at + batch)), continues=at > 0)
+    found = 30 + np.flatnonzero(volume.sweeps[0].values[UNUSABLE] == Unusable.WRONG_POSE)
+    assert found.tolist() == sorted(judged(leg, poses)) and {44, 45} <= set(found)
 
 
 def test_a_probe_that_jumps_and_stays_is_believed(leg):
@@ -108,8 +122,7 @@ def test_a_shaky_hand_with_turns_stops_and_dropouts_has_no_spike(seed):
     poses = np.tile(files.SCALE, (600, 1, 1))
     poses[:, :3, 3] = waves + rng.normal(0, 0.25, (600, 3))
     kept = np.repeat(rng.random(120) > 0.2, 5)
-    unread = Frames((kept.sum(), 200, 200), lambda _: iter(()))
-    assert wrong_poses(unread, poses[kept], poses[kept], times_s[kept]) == NONE_WRONG
+    assert wrong_poses(unread, (200, 200), poses[kept], poses[kept], times_s[kept]) == NONE_WRONG
 
 
 def timed_table(path, times_s):
@@ -125,6 +138,15 @@ def test_equal_counts_do_not_pair_a_video_with_poses_at_another_pace(tmp_path):
     timed_table(options["poses"], 2 * TIMES_S)
     assert "clocks differ" in refusal(video, **options)
     assert_placed(dare.read_sweep(video, frame_times=options["poses"], **options))
+
+
+def test_a_frame_column_outweighs_a_videos_nominal_rate_and_says_so(tmp_path):
+    video = screens.write_video(tmp_path / "a.mp4", files.FRAMES)
+    rows = np.c_[np.arange(COUNT), 2 * TIMES_S, files.quaternion_rows(PROBE)]
+    table = files.table(tmp_path / "t.csv", ["frame", "time_s", *POSE_NAMES], rows)
+    sweep = dare.read_sweep(video, poses=table, calibration=CALIBRATION, mask=None)
+    assert_placed(sweep)
+    assert "clocks differ" in sweep.notes[-1]
 
 
 @pytest.mark.parametrize(

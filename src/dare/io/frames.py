@@ -1,7 +1,7 @@
 """Frames that are decoded only when asked for, whatever file they come from."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,9 @@ from dare.errors import DareError
 from dare.io.limits import check_size
 from dare.memory import require_memory
 from dare.picture.colour import to_grey
-from dare.sweep import FrameStream
+from dare.sweep import Decode, FrameStream
 
 PIECE_BYTES = 1 << 22
-
-Decode = Callable[[Array], Iterator[Array]]
-"""Takes rising frame numbers, and yields those frames, a few at a time."""
 
 
 @dataclass(frozen=True)

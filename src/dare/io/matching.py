@@ -44,12 +44,16 @@ def match_poses(footage: Footage, poses: Poses, options: ReadOptions) -> Match:
     times_s = footage.timestamps_s if footage.timestamps_s is not None else _times_from_names(numbers, poses)
     if times_s is not None and poses.timestamps_s is not None and not _pair_up(footage, times_s, poses, options):
         return _by_time(footage, times_s, poses, options)
+    frames_s = _second_clock(footage, numbers, poses)
     if (rows := _rows_by_number(footage, numbers, poses)) is not None:
-        return _by_rows(footage, poses, rows, "frame number", options)
+        match = _by_rows(footage, poses, rows, "frame number", options)
+        # A logger that numbers its rows often writes its video at a nominal rate, so the numbers outweigh the clocks.
+        clash = _clash_of_clocks(frames_s, poses) if frames_s is not None else None
+        return replace(match, doubts=(f"{clash} The `frame` column is followed. If not, remove it.",) if clash else ())
     if len(poses) == footage.count:
         key = next((key for key in (poses.timestamps_s, poses.frame_numbers) if key is not None), np.zeros(len(poses)))
         match = _by_rows(footage, poses, _order(poses, key, "frame number"), "order", options)
-        return replace(match, doubts=_compare_clocks(footage, numbers, poses))
+        return match if frames_s is None else replace(match, doubts=(_vouch_for_order(footage, frames_s, poses),))
     needs = [
         *["name the images by their times, or pass --frame-times or --frame-rate-hz"] * (times_s is None),
         *["give the poses a time column, or pass --pose-rate-hz"] * (poses.timestamps_s is None),
@@ -97,29 +101,41 @@ def _at(poses: Poses, times_s: Floats, options: ReadOptions) -> tuple[dict[Link,
     return transforms, values_at(poses.values, *sampling)
 
 
-def _compare_clocks(footage: Footage, numbers: Floats | None, poses: Poses) -> tuple[str, ...]:
-    """Equal counts may be chance. Where both sides have a clock, the two must keep pace for order to pair them."""
-    if poses.timestamps_s is None or len(poses) < 3:
-        return ()
-    poses_s = np.sort(poses.timestamps_s) - poses.timestamps_s.min()
+def _second_clock(footage: Footage, numbers: Floats | None, poses: Poses) -> Floats | None:
+    """The frames' times from 0, if there are as many poses and each side has a clock of its own."""
+    if poses.timestamps_s is None or len(poses) < 3 or len(poses) != footage.count:
+        return None
     if footage.timestamps_s is not None:
-        if not footage.own_clock:  # They are the same times.
-            return ()
-        frames_s = footage.timestamps_s - footage.timestamps_s[0]
-    elif numbers is not None and not _is_count(numbers):
-        frames_s = _as_times(numbers - numbers.min(), poses_s[-1])
-    else:
-        return ()
+        return footage.timestamps_s - footage.timestamps_s[0] if footage.own_clock else None
+    if numbers is not None and not _is_count(numbers):
+        return _as_times(numbers - numbers.min(), np.ptp(poses.timestamps_s))
+    return None
+
+
+def _clash_of_clocks(frames_s: Floats, poses: Poses) -> str | None:
+    """How frames and poses fail to keep pace when they are paired in order, if they do."""
+    assert poses.timestamps_s is not None
+    poses_s = np.sort(poses.timestamps_s) - poses.timestamps_s.min()
+    apart_s = np.abs(frames_s - poses_s).max()
+    if apart_s <= max(_SAME_PACE * poses_s[-1], 1.5 * np.median(np.diff(poses_s))):
+        return None
+    return (
+        f"The clocks differ: the frames span {frames_s.max():.3f} s and the poses {poses_s[-1]:.3f} s, and paired in "
+        f"order they are up to {apart_s:.3f} s apart."
+    )
+
+
+def _vouch_for_order(footage: Footage, frames_s: Floats, poses: Poses) -> str:
+    """Equal counts may be chance, so the two clocks must keep pace. Returns the note that says so."""
+    assert poses.timestamps_s is not None
     counts = f"{footage.path.name} and {poses.name} both have {len(poses):,} entries"
-    if (apart_s := np.abs(frames_s - poses_s).max()) > max(_SAME_PACE * poses_s[-1], 1.5 * np.median(np.diff(poses_s))):
+    if clash := _clash_of_clocks(frames_s, poses):
         raise DareError(
-            f"{counts}, but their clocks differ: the frames span {frames_s.max():.3f} s and the poses "
-            f"{poses_s[-1]:.3f} s, and paired in order they are up to {apart_s:.3f} s apart.\nIf each row is one "
-            f"frame's pose, pass --frame-times {poses.name}. To join them by time, give the frames' times and "
-            f"--time-offset-s, the poses' time less the frames' ({poses.timestamps_s.min():.3f} for a video that "
-            "starts with the poses)."
+            f"{counts}, but that may be chance. {clash}\nIf each row is one frame's pose, pass --frame-times "
+            f"{poses.name}. To join them by time, give the frames' times and --time-offset-s, the poses' time less "
+            f"the frames' ({poses.timestamps_s.min():.3f} for a video that starts with the poses)."
         )
-    return (f"{counts} at one pace, so they are paired in order. If not, pass --time-offset-s.",)
+    return f"{counts} at one pace, so they are paired in order. If not, pass --time-offset-s."
 
 
 def _as_times(numbers: Floats, span_s: float) -> Floats:

@@ -18,16 +18,16 @@ from dare.io.masking import choose_picture
 from dare.io.options import ReadOptions
 from dare.io.readers import open_footage, open_poses
 from dare.io.tables.pose_table import read_frame_times
-from dare.io.wrong_poses import wrong_poses
 from dare.memory import available_bytes
 from dare.output import PathLike
 from dare.picture.area import Picture
-from dare.picture.judge import FrameJudge, count_unusable
+from dare.picture.judge import FrameJudge, count_unusable, marked
 from dare.sweep import Sweep
 from dare.tracking.given import Images, Measured
 from dare.tracking.placing import place
 from dare.tracking.plausibility import checked_track
 from dare.tracking.transforms import ABSENT, Chain, Track, name_of
+from dare.tracking.wrong_poses import wrong_poses
 
 log = logging.getLogger("dare.io")
 
@@ -78,12 +78,11 @@ def read_recording(
     kept, left_out = _with_valid_pose(footage.path, placement.chain, track, asked, footage.image_valid)
     if footage.names and joined.timestamps_s is not None:
         kept = kept[np.argsort(joined.timestamps_s[kept], kind="stable")]
-    probe = np.broadcast_to(placement.chain.links[placement.marker].matrices, track.matrices.shape)
-    wrong = wrong_poses(
-        footage.frames.select(kept), track.matrices[kept], probe[kept], _without_holes(joined.timestamps_s, kept)
-    )
-    kept = np.delete(kept, [index for indices in wrong.values() for index in indices])
-    left_out |= {reason: len(indices) for reason, indices in wrong.items() if indices}
+    markers = np.broadcast_to(placement.chain.links[placement.marker].matrices, track.matrices.shape)
+    decode, times_s = footage.frames.select(kept).decode, _without_holes(joined.timestamps_s, kept)
+    wrong = wrong_poses(decode, images.shape, track.matrices[kept], markers[kept], times_s)
+    kept = np.delete(kept, list(wrong))
+    left_out |= Counter(wrong.values())
 
     limit = min(READ_AT_ONCE_BYTES, available_bytes() // 4) if at_once_bytes is None else at_once_bytes
     frames = footage.frames.select(kept)
@@ -99,7 +98,7 @@ def read_recording(
         name=_name(footage),
         values={name: numbers[kept] for name, numbers in joined.values.items()},
     )
-    sweep = FrameJudge().marked(sweep)
+    sweep = marked(sweep, FrameJudge().add(sweep))
     unusable = [f"Previews leave out {_by_reason(counts)}."] if (counts := count_unusable(sweep)) else []
     sweep.notes = (*_losses(left_out, int(asked.sum()), "frames"), *unusable, *doubts)
     if not quiet:

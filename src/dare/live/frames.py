@@ -8,16 +8,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dare.arrays import Floats, Pixels
+from dare.errors import DareError
 from dare.io.formats.sequence import flipped
 from dare.live.arrival import Arrival, awaits_transform, embedded_fault, embedded_link
 from dare.live.codec import Message
 from dare.live.contents import Pose
-from dare.live.placer import NoPose, Placed, Placer
+from dare.live.placer import NoPose, Placed, Placer, as_sentences
 from dare.live.sensor import Forces
 from dare.live.tracking import Tracking
 from dare.picture.colour import to_grey
 from dare.sweep import starts_pass
 from dare.tracking import motion
+from dare.tracking.plausibility import Extent
 from dare.tracking.values import is_value_field, values_in_fields
 
 _SETTLING_S = 0.25
@@ -80,7 +82,7 @@ class FrameAssembler:
         self._forces = Forces(self._tracking.options.gap_limit_s)
         self._stuck: motion.StuckFinder[Frame] = motion.StuckFinder()
         self._spikes: motion.SpikeFinder[Frame] = motion.SpikeFinder()
-        self._marker_pose: Floats = np.full((4, 4), np.nan)
+        self._extent = Extent()
         self._settled_s, self._jumped_s, self._last_time_s = math.inf, math.inf, -math.inf
 
     @property
@@ -154,9 +156,7 @@ class FrameAssembler:
         pixels, pose, time_s = arrival.pixels, placed.image_to_world, arrival.timestamp_s
         frame = Frame(pixels, pose, time_s, arrival.arrived_s, False, arrival.colour, self._values(arrival))
         point = motion.Waypoint(frame, time_s, motion.flat_corners_mm(pose, pixels.shape).tolist())
-        (repeated,) = motion.repeats(np.array([self._marker_pose, placed.marker_pose]))
-        self._marker_pose = placed.marker_pose
-        yardstick = self._stuck.yardstick(point, repeated)
+        yardstick = self._stuck.yardstick(point, placed.marker_pose)
         if yardstick and yardstick.back.pixels.shape == yardstick.stop.pixels.shape == pixels.shape:
             back, stop, now = (motion.thumbnail(each.pixels) for each in (yardstick.back, yardstick.stop, frame))
             if motion.picture_moved(back, stop, now, yardstick.length_mm):
@@ -177,9 +177,14 @@ class FrameAssembler:
             self._jumped_s = math.inf
             if is_spike:
                 self._lose(frame, f"The tracker gave {motion.SPIKE}.")
-            else:
-                new_pass, self._last_time_s = starts_pass(frame.timestamp_s - self._last_time_s), frame.timestamp_s
-                self._on_frame(replace(frame, new_pass=True) if new_pass else frame)
+                continue
+            try:
+                self._extent.add(frame.image_to_world, frame.pixels.shape)
+            except DareError as error:
+                self._lose(frame, as_sentences(error))
+                continue
+            new_pass, self._last_time_s = starts_pass(frame.timestamp_s - self._last_time_s), frame.timestamp_s
+            self._on_frame(replace(frame, new_pass=True) if new_pass else frame)
 
     def _lose(self, frame: Arrival | Frame, reason: str) -> None:
         self._on_lost(LostFrame(frame.pixels, frame.colour, frame.timestamp_s, frame.arrived_s, reason))

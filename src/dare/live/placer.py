@@ -1,6 +1,9 @@
 """Where a streamed frame was. The rules are those of `dare.tracking`: this feeds them one frame at a time."""
 
 import logging
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +18,14 @@ from dare.live.tracking import Tracking
 from dare.tracking.given import Images, Measured
 from dare.tracking.names import places_probe
 from dare.tracking.placing import MOVING_MM, ChosenChain, is_held, place
-from dare.tracking.plausibility import refuse_calibration, rigid_links, rigidity_faults
+from dare.tracking.plausibility import (
+    Loop,
+    loops_of,
+    refuse_calibration,
+    refuse_open_loop,
+    rigid_links,
+    rigidity_faults,
+)
 from dare.tracking.transforms import Chain, Link, Track, capitalised, name_of
 from dare.tracking.units import STILL_MM, in_mm, refuse_metres
 
@@ -42,6 +52,7 @@ class _Plan:
     placement: ChosenChain
     measured: Measured
     rigid: list[Link]
+    loops: list[Loop]
 
 
 class Placer:
@@ -61,6 +72,7 @@ class Placer:
         self._refused_form: object = None
         self._plausible_setting: object = None
         self._travel_mm = 0.0
+        self._latest: deque[Arrival] = deque(maxlen=2)
 
     def place(self, frame: Arrival, *, overdue: bool) -> Placed | None:
         """None if the pose depends on messages that may still come. An `overdue` frame waits for nothing."""
@@ -71,20 +83,17 @@ class Placer:
         sources |= {own_link: self.embedded} if own_link else {}
         if (plan := self._plan_for(frame, sources, own_link, overdue)) is None:
             return None
-        tracks = dict(plan.placement.chain.links)
-        measured = [link for link in tracks if link in plan.placement.measured]
+        measured = [link for link in plan.placement.chain.links if link in plan.placement.measured]
         if not self._tracking.time_offset_s:
             stated = {link: status for link, status in link_statuses(frame, self._tracking).items() if link in measured}
             if fault := (frame.fault if own_link in measured else None) or status_fault(stated):
                 raise NoPose(f"Tracking is lost: {fault}.")
-        for link in measured:
-            if (track := self._at_time_of(frame, link, sources[link], overdue)) is None:
-                return None
-            tracks[link] = in_mm(link, track, self._setup.unit_mm)
-        chain = Chain(plan.placement.chain.frames, tracks)
+        if (chain := self._chain_at(frame, plan.placement.chain, plan, sources, overdue)) is None:
+            return None
         pose = self._checked(chain, plan, frame)
+        self._check_loops(frame, plan, sources)
         self._setup = replace(self._setup, reference=chain.frames[-1]) if self._setup.reference is None else self._setup
-        return Placed(pose, tracks[plan.placement.marker].matrices[0])
+        return Placed(pose, chain.links[plan.placement.marker].matrices[0])
 
     def _plan_for(
         self, frame: Arrival, sources: dict[Link, History], own_link: Link | None, overdue: bool
@@ -107,7 +116,7 @@ class Placer:
                 if not overdue and form != self._refused_form:
                     return None
                 self._refused_form = form
-                raise NoPose(_as_sentences(error)) from error
+                raise NoPose(as_sentences(error)) from error
         return self._plan
 
     def _make_plan(self, form: object, frame: Arrival, sources: dict[Link, History], spacing: Floats | None) -> _Plan:
@@ -128,12 +137,35 @@ class Placer:
         self._announce(logging.INFO, f"Placing frames by {way}.")
         for note in placement.notes:
             self._announce(logging.WARNING, capitalised(note))
-        return _Plan(form, placement, measured, [link for link in rigid_links(placement.chain) if link in on_chain])
+        rigid = [link for link in rigid_links(placement.chain) if link in on_chain]
+        return _Plan(form, placement, measured, rigid, loops_of(placement))
 
     def _announce(self, level: int, text: str) -> None:
         if text not in self._announced:
             self._announced.add(text)
             log.log(level, "%s", text)
+
+    def _chain_at(
+        self, frame: Arrival, chain: Chain, plan: _Plan, sources: dict[Link, History], overdue: bool
+    ) -> Chain | None:
+        """The chain with the transforms of the frame's time. None if one may still come."""
+        tracks = dict(chain.links)
+        for link in plan.placement.measured & tracks.keys():
+            if (track := self._at_time_of(frame, link, sources[link], overdue)) is None:
+                return None
+            tracks[link] = in_mm(link, track, self._setup.unit_mm)
+        return Chain(chain.frames, tracks)
+
+    def _check_loops(self, frame: Arrival, plan: _Plan, sources: dict[Link, History]) -> None:
+        """No frame waits for a second way. If its transforms are still to come, the frame before is checked."""
+        self._latest.appendleft(frame)
+        for loop in plan.loops:
+            for each in self._latest:
+                one, other = (self._chain_at(each, way, plan, sources, overdue=False) for way in loop)
+                if one and other:
+                    with _refusing_frame():
+                        refuse_open_loop((one, other), each.pixels.shape)
+                    break
 
     def _at_time_of(self, frame: Arrival, link: Link, history: History, overdue: bool) -> Track | None:
         offset_s, gap_s = self._tracking.time_offset_s, self._tracking.options.gap_limit_s
@@ -157,13 +189,20 @@ class Placer:
             raise NoPose(f"The pose {fault}.")
         setting = frame.pixels.shape, np.round(np.log(pixel_size_mm(pose)), 2).tolist()
         if setting != self._plausible_setting:
-            try:
+            with _refusing_frame():
                 refuse_calibration(chain, frame.pixels.shape, plan.measured)
-            except DareError as error:
-                raise NoPose(_as_sentences(error)) from error
             self._plausible_setting = setting
         return pose
 
 
-def _as_sentences(error: DareError) -> str:
+@contextmanager
+def _refusing_frame() -> Iterator[None]:
+    """What stops the reading of a file costs a stream one frame."""
+    try:
+        yield
+    except DareError as error:
+        raise NoPose(as_sentences(error)) from error
+
+
+def as_sentences(error: DareError) -> str:
     return capitalised(" ".join(str(error).splitlines()))

@@ -17,7 +17,7 @@ from dare.live.shown import ShownFrame, grey_if_colourless, masked
 from dare.live.tracking import Tracking
 from dare.output import PathLike
 from dare.picture.area import Picture
-from dare.picture.judge import FrameJudge
+from dare.picture.gatekeeper import Gatekeeper
 from dare.store.exam import Exam
 from dare.sweep import Sweep
 from dare.volume import Volume
@@ -64,11 +64,11 @@ class Recorder(Running):
         tracking = tracking or Tracking()
         self._on_frame, self._on_show, self._name = on_frame, on_show, name
         self._lag, self._complain = Lag(), Complaints(self.address)
-        self._judge = FrameJudge()
         self._picture: tuple[Shape, Picture] | None = None
         self._masker = Masker(tracking.options.mask_choice if mask is ... else mask, tracking.config, self._store)
         self._into = into if isinstance(into, Exam | Volume) else ExamFile(into, append=append, overwrite=overwrite)
         self._closed = False
+        self._gatekeeper = Gatekeeper(checks_poses=False)
         self._storing_error: Exception | None = None
         self._grower = Grower(into, on_growth) if isinstance(into, Volume) else None
         self._shown_s = -math.inf
@@ -165,7 +165,7 @@ class Recorder(Running):
             frame.pixels[None], poses, times, picture.mask, probe=picture.probe, name=self._name, values=values
         )
         exam = self._into if isinstance(self._into, Exam) else self._into.exam
-        self._judge.append(exam, sweep, continues=not frame.new_pass)
+        self._gatekeeper.append(exam, sweep, continues=not frame.new_pass)
         recorded = exam.snapshot.as_recorded
         if frame.new_pass:
             self.passes += 1

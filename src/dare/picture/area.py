@@ -13,6 +13,7 @@ from scipy import ndimage
 from dare.arrays import Array, Mask, Pixels
 from dare.picture.fan import Fan, fan_from_face, fit_fan, with_radii
 from dare.picture.marks import find_marks
+from dare.picture.morphology import grown
 from dare.picture.screen import Screen, survey
 from dare.probe import Probe, picture_bounds
 
@@ -75,7 +76,7 @@ def find_picture(frames: Pixels, within: Mask | None = None) -> Picture:
 
 def _blank_area(screen: Screen) -> _Found:
     """With the probe in the air, the picture may be anywhere but on a menu."""
-    menus: Mask = ndimage.maximum_filter(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
+    menus = grown(screen.menus & screen.text.any(), 2 * _CLEARANCE_PX + 1)
     return _Found(~menus, None, screen.text | find_marks(screen, np.zeros_like(menus)))
 
 

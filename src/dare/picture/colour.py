@@ -5,12 +5,11 @@ was painted over the echoes. Flow becomes black, as blood is in B-mode. Thin lin
 take the grey of their surroundings. Each frame is judged alone, so files and streams agree.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from PIL import Image
 
 from dare.arrays import Array, Mask, Pixels
+from dare.picture.morphology import grown, shrunk
 
 _NEUTRAL = 128
 _FAINTEST_COLOUR = 24
@@ -35,27 +34,39 @@ def image_to_grey(image: Image.Image) -> Pixels:
     if Image.getmodebase(image.mode) == "L":
         return np.asarray(image.convert("L"))
     image = image if image.mode in ("RGB", "YCbCr") else image.convert("RGB")
-    luma = image.getchannel(0) if image.mode == "YCbCr" else image.convert("L")
-    half = image.reduce(2).convert("YCbCr")
-    return without_colour(np.asarray(luma), np.asarray(half.getchannel(1)), np.asarray(half.getchannel(2)))
+    luma = np.asarray(image.getchannel(0) if image.mode == "YCbCr" else image.convert("L"))
+    # Most frames are grey, and a pixel from each cell tells that sooner than the cells' means do.
+    sample = image.resize(((image.width + 1) // 2, (image.height + 1) // 2), Image.Resampling.NEAREST)
+    if not _has_colour(*_chroma(sample)):
+        return luma
+    return without_colour(luma, *_chroma(image.reduce(2)))
 
 
 def without_colour(luma: Pixels, cb: Pixels, cr: Pixels) -> Pixels:
     """`to_grey` for the planes of a video frame, whose Cb and Cr have one value for each 2 x 2 pixels."""
-    painted = (np.maximum(cb, cr) > _NEUTRAL + _FAINTEST_COLOUR) | (np.minimum(cb, cr) < _NEUTRAL - _FAINTEST_COLOUR)
-    if not painted.any():
+    if not _has_colour(cb, cr):
         return luma
+    painted = (np.maximum(cb, cr) > _NEUTRAL + _FAINTEST_COLOUR) | (np.minimum(cb, cr) < _NEUTRAL - _FAINTEST_COLOUR)
     half = np.asarray(Image.fromarray(luma).reduce(2))
     tint = _tints(half, cb, cr)[half[painted] // _BAND_LEVELS]
     painted[painted] = _is_painted(_colours(cb[painted], cr[painted]), tint)
-    flow = _grown(_shrunk(_shrunk(painted)))
+    flow = grown(shrunk(painted, 5), 3)
     # A cell at the rim is only partly painted, which may not show in its colour.
-    covered = _grown(painted)
+    covered = grown(painted, 3)
     rows, columns = np.nonzero(covered)
-    levels = np.where(_grown(_grown(flow))[rows, columns], 0, _surrounding_grey(half, covered, rows, columns))
+    levels = np.where(grown(flow, 5)[rows, columns], 0, _surrounding_grey(half, covered, rows, columns))
     grey = np.pad(luma, [(0, side % 2) for side in luma.shape])
     grey.reshape(half.shape[0], 2, half.shape[1], 2)[rows, :, columns, :] = levels[:, None, None]
     return grey[: luma.shape[0], : luma.shape[1]]
+
+
+def _chroma(image: Image.Image) -> tuple[Pixels, Pixels]:
+    planes = image if image.mode == "YCbCr" else image.convert("YCbCr")
+    return np.asarray(planes.getchannel("Cb")), np.asarray(planes.getchannel("Cr"))
+
+
+def _has_colour(cb: Pixels, cr: Pixels) -> bool:
+    return any(abs(int(level) - _NEUTRAL) > _FAINTEST_COLOUR for level in (cb.min(), cb.max(), cr.min(), cr.max()))
 
 
 def _is_painted(colour: Array, tint: Array) -> Mask:
@@ -97,18 +108,3 @@ def _surrounding_grey(luma: Pixels, covered: Mask, rows: Array, columns: Array) 
     )
     clear = ~covered[around]
     return np.asarray((luma[around] * clear).sum(axis=0) // np.maximum(clear.sum(axis=0), 1))
-
-
-def _grown(mask: Mask) -> Mask:
-    return _with_neighbours(mask, np.logical_or)
-
-
-def _shrunk(mask: Mask) -> Mask:
-    return _with_neighbours(mask, np.logical_and)
-
-
-def _with_neighbours(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
-    """Over 3 x 3 cells. SciPy's filters take twenty times as long, which every colour frame would pay."""
-    wide = np.pad(mask, 1, "edge")
-    across = combine(combine(wide[:, :-2], wide[:, 1:-1]), wide[:, 2:])
-    return combine(combine(across[:-2], across[1:-1]), across[2:])

@@ -1,5 +1,6 @@
 """A quick look at frames: a few thousand of their pixels, along evenly spread beams."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,25 +9,27 @@ from dare.arrays import Array, Floats, Mask, Pixels, Shape
 from dare.probe import Probe, picture_bounds
 
 _BEAMS, _DEPTHS = 32, 48
+_PIXELS_A_SAMPLE = 3
 _NOISE_LEVEL = 36
 """Most of a scanner's noise is darker than this, if its gain is set for tissue."""
 _SPECKLE_LEVELS = 4
 
 
-class Glances(NamedTuple):
-    """Each field has an entry for each frame."""
-
+class Glance(NamedTuple):
     levels: Array
-    """The grey level at each sample."""
-    texture: Floats
+    """At each sample, the sum of three pixels along the beam."""
+    texture: float
     """The mean squared difference between neighbouring beams."""
-    is_speckled: Mask
-    echo_share: Floats
+    echo_share: float
     """How much of the picture holds speckle that is brighter than noise. A ring-down is the same on every beam."""
-    near_echo_share: Floats
+    near_echo_share: float
     """The same for the quarter that is nearest to the probe."""
-    is_dark: Mask
+    is_dark: bool
     """Whether the far half is no brighter than noise."""
+
+    @property
+    def is_speckled(self) -> bool:
+        return differ_widely(np.diff(self.levels))
 
 
 class BeamSampler:
@@ -37,7 +40,7 @@ class BeamSampler:
         bounds = picture_bounds(shape, mask)
         self.corners_px = [(column, row) for row in bounds[:2] for column in bounds[2:]]
         columns, rows = np.rint(_lattice_px(bounds, probe)).astype(np.intp)
-        rows = rows + np.array([-1, 0, 1])[:, None, None]
+        rows = rows + np.arange(_PIXELS_A_SAMPLE)[:, None, None] - 1
         seen = ((rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])).all(axis=0)
         places = np.where(seen, rows * shape[1] + columns, 0)
         if mask is not None:
@@ -46,39 +49,41 @@ class BeamSampler:
         """(3, samples): the pixel above each sample, its own, and that below."""
         depths, beams = np.nonzero(seen)
         self._has_next = (np.diff(depths) == 0) & (np.diff(beams) == 1)
-        self._near = self._has_next & (depths[:-1] < _DEPTHS // 4)
-        self._far = depths >= _DEPTHS // 2
+        # Samples are in order of depth.
+        self._near, self._far = np.s_[: np.sum(depths < _DEPTHS // 4)], np.s_[np.sum(depths < _DEPTHS // 2) :]
+        self._pairs, self._near_pairs = (
+            max(1, int(each.sum())) for each in (self._has_next, self._has_next[self._near])
+        )
 
     def suits(self, shape: Shape, mask: Mask | None, probe: Probe) -> bool:
         same_mask = mask is self._mask if mask is None or self._mask is None else np.array_equal(mask, self._mask)
         return shape == self._shape and probe == self._probe and same_mask
 
-    def glance(self, frames: Pixels) -> Glances:
-        pixels = np.take(frames.reshape(len(frames), -1), self._places, axis=1).astype(np.int16)
-        above, middle, below = np.moveaxis(pixels, 1, 0)
-        levels = (above + middle + below) * np.float32(1 / 3)
-        steps = np.diff(levels)
+    def glances(self, frames: Pixels) -> Iterator[Glance]:
+        """Whole numbers throughout, so that no result depends on how many frames are taken at once."""
+        pixels = frames.reshape(len(frames), -1).take(self._places, axis=1).astype(np.int16)
+        above, middle, below = pixels[:, 0], pixels[:, 1], pixels[:, 2]
+        levels = above + middle + below
+        steps = ((levels[:, 1:] - levels[:, :-1]) * self._has_next).astype(np.float64)
         # The lines of a ring-down are thin, so on a curved probe the next beam may meet one a row higher or lower.
-        here, lowest, highest = middle[:, :-1], pixels.min(axis=1)[:, 1:], pixels.max(axis=1)[:, 1:]
-        echoes = (here > highest + _SPECKLE_LEVELS) | (here < lowest - _SPECKLE_LEVELS)
-        echoes &= np.minimum(here, lowest) > _NOISE_LEVEL
-        return Glances(
-            levels=levels,
-            texture=_mean(steps * steps, self._has_next),
-            is_speckled=differ_widely(steps),
-            echo_share=_mean(echoes, self._has_next),
-            near_echo_share=_mean(echoes, self._near),
-            is_dark=_mean(levels, self._far) < _NOISE_LEVEL,
-        )
+        here = middle[:, :-1]
+        lowest, highest = (pick(pick(above, middle), below)[:, 1:] for pick in (np.minimum, np.maximum))
+        echoes = np.maximum(here - highest, lowest - here) > _SPECKLE_LEVELS
+        echoes &= (np.minimum(here, lowest) > _NOISE_LEVEL) & self._has_next
+        for own_levels, own_steps, own_echoes in zip(levels.astype(np.float64), steps, echoes, strict=True):
+            far = own_levels[self._far]
+            yield Glance(
+                levels=own_levels,
+                texture=own_steps @ own_steps / self._pairs,
+                echo_share=np.count_nonzero(own_echoes) / self._pairs,
+                near_echo_share=np.count_nonzero(own_echoes[self._near]) / self._near_pairs,
+                is_dark=far.sum() <= _PIXELS_A_SAMPLE * _NOISE_LEVEL * len(far),
+            )
 
 
-def differ_widely(differences: Array) -> Mask:
-    """Whether samples differ all over the picture, as speckle does, and not only along a few outlines."""
-    return np.asarray(5 * np.count_nonzero(np.abs(differences) > 2, axis=-1) > differences.shape[-1])
-
-
-def _mean(values: Array, where: Mask) -> Floats:
-    return np.asarray(np.einsum("ij,j->i", values, where.astype(np.float32)) / max(where.sum(), 1))
+def differ_widely(differences: Array) -> bool:
+    """Whether `levels` differ all over the picture, as speckle does, and not only along a few outlines."""
+    return bool(5 * np.count_nonzero(np.abs(differences) > 2 * _PIXELS_A_SAMPLE) > len(differences))
 
 
 def _lattice_px(bounds: tuple[int, int, int, int], probe: Probe) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Mask
-from dare.picture.screen import EIGHT_WAYS, Screen, grown, shrunk
+from dare.picture.morphology import grown, shrunk
+from dare.picture.screen import EIGHT_WAYS, Screen
 from dare.probe import picture_bounds
 
 _FAINTEST_MARK = 30

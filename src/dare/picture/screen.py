@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from dare.arrays import Array, Mask, Pixels
+from dare.picture.morphology import grown, shrunk
 
 _MAX_NOISE = 3.0
 """The standard deviation, in grey levels, that a frame grabber may add to a blank screen."""
@@ -94,14 +95,6 @@ def _background(mean: Array, spread: Array) -> tuple[float, float]:
     # In one or two frames, noise shows only between neighbours. More than a grabber adds is speckle.
     grain = 1.2 * float(np.percentile(np.abs(np.diff(mean, append=0))[plain], 60))
     return float(np.median(mean[plain])), max(noise, grain if grain <= _MAX_NOISE else 0)
-
-
-def grown(image: Array, size: int | tuple[int, int]) -> Array:
-    return np.asarray(ndimage.maximum_filter(image, size))
-
-
-def shrunk(image: Array, size: int | tuple[int, int]) -> Array:
-    return np.asarray(ndimage.minimum_filter(image, size))
 
 
 def _large_patches(pixels: Mask, weight: Array, grain: int, share: float = 0.03) -> Mask:

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from PIL import Image
 
-from dare.arrays import Array, Floats, Mask, Pixels, Shape
+from dare.arrays import Array, Floats, Pixels, Shape
 from dare.geometry import corners_mm
 
 SPIKE = "a pose that jumps off the path"
@@ -158,11 +158,6 @@ def _is_leap(start: Waypoint[T], end: Waypoint[T]) -> bool:
     return start.distance_mm(end) > max(_LEAP_MM, _LEAP_MM_PER_S * abs(end.time_s - start.time_s))
 
 
-def repeats(matrices: Floats) -> Mask:
-    """For each pose but the first, whether it is the one before. A tracker that measures never gives that."""
-    return np.asarray((np.abs(np.diff(matrices, axis=0)) < _SAME_POSE).all(axis=(1, 2)))
-
-
 @dataclass(frozen=True)
 class Yardstick(Generic[T]):
     """Two frames that show how much this picture changes when the probe moves."""
@@ -182,10 +177,12 @@ class StuckFinder(Generic[T]):
         """The first frame at each of the latest poses."""
         self._repeats: deque[int] = deque(maxlen=5)
         """How often each was repeated. A tracker that is slower than the scanner repeats them all."""
+        self._marker_pose = [math.inf] * 16
 
-    def yardstick(self, point: Waypoint[T], repeated: bool) -> Yardstick[T] | None:
-        """What to compare the frame's picture with, if it is a suspect."""
-        if not (repeated and self._path):
+    def yardstick(self, point: Waypoint[T], marker_pose: Floats) -> Yardstick[T] | None:
+        """What to compare the frame's picture with, if it is a suspect. No measured pose repeats exactly."""
+        earlier, self._marker_pose = self._marker_pose, marker_pose.ravel().tolist()
+        if math.dist(earlier, self._marker_pose) > _SAME_POSE:
             self._path.append(point)
             self._repeats.append(0)
             return None

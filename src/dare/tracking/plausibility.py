@@ -25,6 +25,8 @@ _MIN_AXIS_ANGLE_DEG = 60.0
 _AGREEMENT_MM = 0.5
 _CALIBRATION_ADVICE = "Check the matrices' rows, columns and units, or calibrate again."
 
+Loop = tuple[Chain, Chain]
+
 
 def checked_track(
     placement: ChosenChain, images: Images, measured: Measured, asked: Mask, label: Callable[[int], str], skip_bad: bool
@@ -34,7 +36,8 @@ def checked_track(
     Faulty frames are refused or, with `skip_bad`, made invalid.
     """
     chain, count = placement.chain, images.count
-    _refuse_second_way(placement, images.shape)
+    for loop in loops_of(placement):
+        refuse_open_loop(loop, images.shape)
     product = chain.track
     track = product.take(np.where(asked, np.arange(count) if len(product) == count else 0, -1))
     reasons = _calibration_faults(chain, images.shape, measured)
@@ -47,7 +50,7 @@ def checked_track(
     _refuse_for(reasons)
     track = track.without(np.isin(np.arange(count), list(faults)), "FAULTY")
     if track.valid.any():
-        _refuse_extent(track.matrices[track.valid], images.shape)
+        Extent().add(track.matrices[track.valid], images.shape)
         _refuse_placeholders(chain)
         refuse_metres(chain.links)
         refuse_centimetres(chain, measured, track.matrices[track.valid], images.shape)
@@ -64,22 +67,28 @@ def _refuse_for(reasons: list[str]) -> None:
         raise DareError("\n".join([*reasons, _CALIBRATION_ADVICE]))
 
 
-def _refuse_second_way(placement: ChosenChain, shape: Shape) -> None:
-    """Transforms that form a loop must agree, or the result would depend on which way round is taken."""
+def loops_of(placement: ChosenChain) -> list[Loop]:
+    """The chosen way from the image to the world, with each other way that the transforms offer."""
     frames = [frame for frame in placement.chain.frames if frame != PIXEL]
-    chain = find_chain(placement.links, frames[0], frames[-1])
-    corners = np.array([[0, 0, 0, 1], [shape[1], 0, 0, 1], [0, shape[0], 0, 1]]).T
+    chain, loops = find_chain(placement.links, frames[0], frames[-1]), {}
     for left_out in chain.links:
         others = {link: track for link, track in placement.links.items() if link != left_out}
         if frames[-1] in routes_from(others, frames[0]):
             second = find_chain(others, frames[0], frames[-1])
-            one, other = chain.track, second.track
-            apart_mm = np.linalg.norm((one.matrices - other.matrices) @ corners, axis=1)[one.valid & other.valid]
-            if (apart_mm > _AGREEMENT_MM).any():
-                raise DareError(
-                    f"The transforms form a loop: {chain} and {second} place the image up to "
-                    f"{np.nanmax(apart_mm):.3g} mm apart.\nRemove one link, or pass the right --calibration."
-                )
+            loops[str(second)] = chain, second
+    return list(loops.values())
+
+
+def refuse_open_loop(loop: Loop, shape: Shape) -> None:
+    """Both ways must agree, or the result would depend on which is taken."""
+    one, other = (chain.track for chain in loop)
+    corners = np.array([[0, 0, 0, 1], [shape[1], 0, 0, 1], [0, shape[0], 0, 1]]).T
+    apart_mm = np.linalg.norm((one.matrices - other.matrices) @ corners, axis=1)[one.valid & other.valid]
+    if (apart_mm > _AGREEMENT_MM).any():
+        raise DareError(
+            f"The transforms form a loop: {loop[0]} and {loop[1]} place the image up to "
+            f"{np.nanmax(apart_mm):.3g} mm apart.\nRemove one link, or pass the right --calibration."
+        )
 
 
 def _axis_angle_deg(matrices: Floats) -> Floats:
@@ -159,14 +168,23 @@ def _frame_faults(chain: Chain, track: Track, judge_product: bool) -> dict[int, 
     return faults
 
 
-def _refuse_extent(poses: Floats, shape: Shape) -> None:
-    extent_mm = np.ptp(corners_mm(poses, shape).reshape(-1, 3), axis=0)
-    if extent_mm.max() > MAX_SWEEP_MM:
-        raise DareError(
-            f"The sweep spans {' x '.join(f'{side:,.0f}' for side in extent_mm)} mm, and the limit is "
-            f"{MAX_SWEEP_MM:,.0f} mm.\nThe likely cause is a wrong transform, a stray pose, or other units than mm "
-            "(--length-unit)."
-        )
+class Extent:
+    """The box around a recording's frames."""
+
+    def __init__(self) -> None:
+        self._ends_mm = np.empty((0, 3))
+
+    def add(self, image_to_world: Floats, shape: Shape) -> None:
+        """Take in one pose or many, unless the box would pass its limit."""
+        points_mm = np.concatenate([self._ends_mm, corners_mm(image_to_world, shape).reshape(-1, 3)])
+        low, high = ends_mm = np.array([points_mm.min(axis=0), points_mm.max(axis=0)])
+        if (high - low).max() > MAX_SWEEP_MM:
+            raise DareError(
+                f"The sweep spans {' x '.join(f'{side:,.0f}' for side in high - low)} mm, and the limit is "
+                f"{MAX_SWEEP_MM:,.0f} mm.\nThe likely cause is a wrong transform, a stray pose, or other units than "
+                "mm (--length-unit)."
+            )
+        self._ends_mm = ends_mm
 
 
 def _refuse_placeholders(chain: Chain) -> None:

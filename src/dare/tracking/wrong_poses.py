@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dare.arrays import Array, Floats, Mask
-from dare.io.frames import Frames
+from dare.arrays import Array, Floats, Shape
+from dare.sweep import Decode
 from dare.tracking.motion import (
     SPIKE,
     STUCK,
@@ -13,41 +13,56 @@ from dare.tracking.motion import (
     Waypoint,
     flat_corners_mm,
     picture_moved,
-    repeats,
     thumbnail,
 )
 
 
-def wrong_poses(frames: Frames, image_to_world: Floats, probe: Floats, times_s: Floats | None) -> dict[str, list[int]]:
-    """The frames that are wrong, by reason. `probe` has the poses of the probe's marker."""
-    clock_s = UNTIMED_PERIOD_S * np.arange(len(frames)) if times_s is None else times_s
-    corners = flat_corners_mm(image_to_world, frames.shape[1:])
-    path = [Waypoint(index, *each) for index, each in enumerate(zip(clock_s.tolist(), corners.tolist(), strict=True))]
-    stuck = _stuck(frames, path, np.append(False, repeats(probe)))
-    finder: SpikeFinder[int] = SpikeFinder()
-    verdicts = [verdict for point in path if point.frame not in stuck for verdict in finder.add(point)]
-    return {STUCK: sorted(stuck), SPIKE: [index for index, is_spike in [*verdicts, *finder.finish()] if is_spike]}
+def wrong_poses(
+    decode: Decode, shape: Shape, image_to_world: Floats, marker_poses: Floats, times_s: Floats | None
+) -> dict[int, str]:
+    """Why each wrong frame of a whole recording is wrong. `marker_poses` are what the tracker gave for the probe."""
+    finder = WrongPoseFinder(shape)
+    return finder.add(decode, np.arange(len(image_to_world)), image_to_world, marker_poses, times_s) | finder.finish()
 
 
-def _stuck(frames: Frames, path: list[Waypoint[int]], repeated: Mask) -> set[int]:
-    if not repeated.any():
-        return set()
-    finder: StuckFinder[int] = StuckFinder()
-    suspects = {
-        point.frame: yardstick
-        for point, is_repeat in zip(path, repeated.tolist(), strict=True)
-        if (yardstick := finder.yardstick(point, is_repeat))
-    }
-    if not suspects:
-        return set()
-    compared_with = {index for each in suspects.values() for index in (each.back, each.stop)}
-    wanted = sorted(compared_with | suspects.keys())
-    decoded = (pixels for piece in frames.decode(np.array(wanted)) for pixels in piece)
-    seen: dict[int, Array] = {}
-    stuck = set()
-    for index, small in zip(wanted, map(thumbnail, decoded), strict=False):
-        if (yardstick := suspects.get(index)) is None:
-            seen[index] = small
-        elif picture_moved(seen[yardstick.back], seen[yardstick.stop], small, yardstick.length_mm):
-            stuck.add(index)
-    return stuck
+class WrongPoseFinder:
+    """Takes frames of one size in pieces, and decodes only those whose pose repeats and what they are compared with."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._stuck: StuckFinder[int] = StuckFinder()
+        self._spikes: SpikeFinder[int] = SpikeFinder()
+
+    def add(
+        self, decode: Decode, numbers: Array, image_to_world: Floats, marker_poses: Floats, times_s: Floats | None
+    ) -> dict[int, str]:
+        """The reason for each frame, of this piece or an earlier one, that now proves wrong."""
+        clock_s = UNTIMED_PERIOD_S * numbers if times_s is None else times_s
+        corners = flat_corners_mm(image_to_world, self._shape)
+        path = list(map(Waypoint, numbers.tolist(), clock_s.tolist(), corners.tolist()))
+        stuck = self._stuck_among(decode, path, marker_poses)
+        verdicts = (verdict for point in path if point.frame not in stuck for verdict in self._spikes.add(point))
+        return stuck | {frame: SPIKE for frame, is_spike in verdicts if is_spike}
+
+    def finish(self) -> dict[int, str]:
+        return {frame: SPIKE for frame, is_spike in self._spikes.finish() if is_spike}
+
+    def _stuck_among(self, decode: Decode, path: list[Waypoint[int]], marker_poses: Floats) -> dict[int, str]:
+        suspects = {
+            point.frame: yardstick
+            for point, marker_pose in zip(path, marker_poses, strict=True)
+            if (yardstick := self._stuck.yardstick(point, marker_pose))
+        }
+        if not suspects:
+            return {}
+        compared_with = {frame for each in suspects.values() for frame in (each.back, each.stop)}
+        wanted = sorted(compared_with | suspects.keys())
+        thumbnails = (thumbnail(pixels) for piece in decode(np.array(wanted)) for pixels in piece)
+        seen: dict[int, Array] = {}
+        stuck = {}
+        for frame, small in zip(wanted, thumbnails, strict=False):
+            if (yardstick := suspects.get(frame)) is None:
+                seen[frame] = small
+            elif picture_moved(seen[yardstick.back], seen[yardstick.stop], small, yardstick.length_mm):
+                stuck[frame] = STUCK
+        return stuck
