@@ -102,11 +102,10 @@ def scalar_volume(
 
 def _cuts(volume: Volume, voxel_to_world: Floats, shape: tuple[int, ...]) -> Iterator[View]:
     """Each layer as a plain cut, even if it has the size of a recorded frame."""
-    options = {"follow_tissue": False} if "follow_tissue" in volume.settings.PER_RESLICE else {}
     for index in progress.track(range(shape[0]), "Reslicing", shape[0]):
         image_to_world = voxel_to_world.copy()
         image_to_world[:, 3] += index * image_to_world[:, 2]
-        yield volume.model.reslice(Plane.checked(image_to_world, shape[1:]), volume.settings.changed(options))
+        yield volume.model.reslice(Plane.checked(image_to_world, shape[1:]), volume.settings)
 
 
 def _under_skin(resting: Skin, dented: Skin, voxel_to_world: Floats, shape: tuple[int, ...]) -> Iterator[Mask]:
