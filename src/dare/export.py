@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from dare.io.formats.volume_files import SWAP_RAS_AND_LPS, volume_writer
 from dare.methods.plus.grid import Grid
 from dare.methods.plus.tiles import frame_corners_mm
 from dare.output import PathLike, new_file
-from dare.probe import Plane
 from dare.skin.surface import Skin
 from dare.store.snapshot import Snapshot
 from dare.view import View
@@ -28,7 +28,7 @@ _DEFAULT_VOXELS = 50e6
 _SKIN_STEP_MM = 2.0
 _SKIN_MARGIN_MM = 0.5
 """What lies within this above the skin is kept, as the skin is known no better."""
-_LEAST_KNOWN = 0.1
+_LEAST_KNOWN, _WELL_KNOWN = 0.1, 0.999
 _SAME_DIRECTION_DEG = 10.0
 
 
@@ -101,11 +101,14 @@ def scalar_volume(
 
 
 def _cuts(volume: Volume, voxel_to_world: Floats, shape: tuple[int, ...]) -> Iterator[View]:
-    """Each layer as a plain cut, even if it has the size of a recorded frame."""
+    """Each layer as a plain cut. A recorded shape would be a probe's view, so it is made with rows to spare."""
+    recorded = {segment.shape for segment in volume.snapshot.segments}
+    rows = next(rows for rows in count(shape[1]) if (rows, shape[2]) not in recorded)
     for index in progress.track(range(shape[0]), "Reslicing", shape[0]):
         image_to_world = voxel_to_world.copy()
         image_to_world[:, 3] += index * image_to_world[:, 2]
-        yield volume.model.reslice(Plane.checked(image_to_world, shape[1:]), volume.settings)
+        cut = volume.reslice(image_to_world, (rows, shape[2]))
+        yield View(cut.image[: shape[1]], cut.confidence[: shape[1]])
 
 
 def _under_skin(resting: Skin, dented: Skin, voxel_to_world: Floats, shape: tuple[int, ...]) -> Iterator[Mask]:
@@ -123,7 +126,7 @@ def _under_skin(resting: Skin, dented: Skin, voxel_to_world: Floats, shape: tupl
         voxels = np.stack(np.broadcast_arrays(columns, rows[:, None], layer, 1), axis=-1)
         points_mm = voxels.reshape(-1, 4) @ voxel_to_world[:3].T
         (heights_mm, known), (dented_mm, in_dent) = resting.heights(points_mm), dented.heights(points_mm)
-        heights_mm = heights_mm + in_dent**8 * (dented_mm - heights_mm)  # A dent ends with its frames.
+        heights_mm = np.where(in_dent > _WELL_KNOWN, dented_mm, heights_mm)
         coarse = np.where(known > _LEAST_KNOWN, heights_mm - _SKIN_MARGIN_MM, -_SKIN_STEP_MM).reshape(len(rows), -1)
         fine: Array = affine_transform(coarse, [1 / stride] * 2, output_shape=shape[1:], output=np.float32, order=1)
         return fine

@@ -74,5 +74,6 @@ class MeshMaker(Running):
 
     def _update(self) -> None:
         self._skin = self._volume.skin
-        if self._skin.found or self.message:
-            self.message = mesh_message(self._skin.mesh(), time.time())
+        mesh = self._skin.mesh()
+        if len(mesh.triangles) or self.message:  # An empty one serves only to clear the last.
+            self.message = mesh_message(mesh, time.time())
