@@ -86,7 +86,7 @@ def scalar_volume(
     corners_mm = frame_corners_mm(snapshot) @ stack_to_world[:3, :3]
     grid = _stack(snapshot, corners_mm, voxel_mm)
     grid.require_room((4 if confidence else 2) * grid.size, corners_mm)
-    voxel_to_world, shape = stack_to_world @ grid.voxel_to_world, grid.counts[::-1]
+    voxel_to_world, shape = stack_to_world @ grid.voxel_to_world, tuple(grid.counts[::-1].tolist())
     voxels, levels = np.empty(shape, np.uint8), np.empty(shape, np.uint8) if confidence else None
     # Passes dent the skin in their own ways, and those that look this way are the ones that show.
     angles_deg = np.degrees(np.arccos(np.clip(_beams(snapshot) @ seen_along, -1, 1)))
