@@ -64,7 +64,8 @@ class View:
     @property
     def confidence_levels(self) -> Pixels:
         """The confidence as 0 to 255, rounded up, so that 0 still means no data."""
-        return np.ceil(self.confidence * np.float32(255)).astype(np.uint8)
+        levels: Pixels = np.ceil(self.confidence * np.float32(255)).astype(np.uint8)
+        return levels
 
     @cached_property
     def covered(self) -> Mask:
