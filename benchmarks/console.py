@@ -2,19 +2,24 @@
 
 A mouse is played at 125 Hz through Chromium's input pipeline, without waiting for the page. Every event counts,
 from its own time stamp to the end of painting the first frame whose image includes it. The server runs in its own
-process on the CPU, and the simulated site draws 500x500 frames that join the exam.
+process on the CPU. The exam is the simulated phantom along the standard path, so that the skin is felt and the patient
+followed as in real use, and the site's 500x500 frames join it.
 """
 
 import multiprocessing
 import threading
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks import workload
 from benchmarks.chromium import chromium_at
 from benchmarks.table import Row
+from dare import Sweep
 from dare.live.replay import Replay
+from dare.simulation import Scanner, Transducer
 
 MOUSE_HZ = 125
 TRIALS = (
@@ -56,7 +61,17 @@ READ_PIXELS = """document.querySelector("#panes .pixels").getContext("2d").getIm
   .filter((_, index) => index % 4 === 0).join()"""
 
 
-def serve(pipe, frames, delay_s, scanner_at):
+def phantom_scanner():
+    return Scanner(transducer=Transducer(width_mm=40, depth_mm=40, pixel_mm=workload.PIXEL_MM))
+
+
+def phantom_sweep(frames_file, every=1):
+    frames = np.load(frames_file)
+    poses = workload.poses_at(np.linspace(0, 1, len(frames)))[::every]
+    return Sweep(frames[::every], poses, np.arange(len(poses)) / 30)
+
+
+def serve(pipe, frames_file, delay_s, scanner_at):
     """Sends its address, then answers each pose with the right image, until it is sent None."""
     import gc
 
@@ -65,7 +80,6 @@ def serve(pipe, frames, delay_s, scanner_at):
     from dare.console.remote import PlusSite
     from dare.console.server import Console
     from dare.console.simulated import SimulatedSite
-    from dare.simulation import Scanner, Transducer
     from dare.store.exam import Exam
 
     def answer():
@@ -75,11 +89,9 @@ def serve(pipe, frames, delay_s, scanner_at):
         console.stop()
 
     exam = Exam()
-    exam.append(workload.standard_sweep(frames))
+    exam.append(phantom_sweep(frames_file))
     volume = Volume(exam, device="cpu")
-    scanner = Scanner(transducer=Transducer(width_mm=40, depth_mm=40, pixel_mm=workload.PIXEL_MM))
-    scanner.frame(exam.snapshot.image_to_world[0])
-    site = None if delay_s is None else SimulatedSite(exam, scanner, delay_s)
+    site = None if delay_s is None else SimulatedSite(exam, phantom_scanner(), delay_s)
     if scanner_at:
         site = PlusSite(scanner_at, exam, mask=None)
     with Console() as console, Hub(exam, "standard workload", device="cpu", site=site) as hub:
@@ -121,18 +133,23 @@ def drag(page, seconds, phase):
 
 
 def check_image(page, pipe):
+    """Frames that are still on their way change the exam for a while."""
     page.evaluate("marking.click()")
-    pipe.send(page.evaluate("log.pose"))
-    shown, right = np.array(page.evaluate(READ_PIXELS).split(","), int), pipe.recv().ravel()
-    assert (right > 0).mean() > 0.5 and (shown == right)[right > 0].all(), "the page shows the wrong image"
+    for _ in range(60):
+        time.sleep(0.5)
+        pipe.send(page.evaluate("log.pose"))
+        shown, right = np.array(page.evaluate(READ_PIXELS).split(","), int), pipe.recv().ravel()
+        if (right > 0).mean() > 0.5 and (shown == right)[right > 0].all():
+            return
+    raise AssertionError("the page shows the wrong image")
 
 
-def measure(frames, seconds, width, height, delay_s, tool="shift", replayed=False):
-    replay = Replay(workload.standard_sweep(frames // 2), 0, delay_s=delay_s, loop=True) if replayed else None
+def measure(frames_file, seconds, width, height, delay_s, tool="shift", replayed=False):
+    replay = Replay(phantom_sweep(frames_file, every=2), 0, delay_s=delay_s, loop=True) if replayed else None
     context = multiprocessing.get_context("spawn")
     pipe, servers_end = context.Pipe()
     server = context.Process(
-        target=serve, args=(servers_end, frames, delay_s, replay and str(replay.address)), daemon=True
+        target=serve, args=(servers_end, frames_file, delay_s, replay and str(replay.address)), daemon=True
     )
     server.start()
     servers_end.close()
@@ -140,12 +157,13 @@ def measure(frames, seconds, width, height, delay_s, tool="shift", replayed=Fals
         with chromium_at(pipe.recv(), width, height) as page:
             page.wait_for("document.querySelector('#panes .pixels:not([hidden])') !== null")
             page.evaluate(WATCH)
+            if delay_s is not None:
+                page.wait_for("log.live.length > 0")
             page.evaluate(f"document.querySelector('#tools [value={tool}]').click()")
             drag(page, min(2, seconds), -1)
             result = drag(page, seconds, 0)
             if replay:
                 replay.close()  # The exam must stop growing for its image to be checked.
-            time.sleep((delay_s or 0) + 0.5)
             check_image(page, pipe)
             return result
     finally:
@@ -155,8 +173,13 @@ def measure(frames, seconds, width, height, delay_s, tool="shift", replayed=Fals
 
 
 def rows(frames=1200, seconds=6, trials=TRIALS):
-    for width, height, delay_s, tool, replayed in trials:
-        latencies_ms, rate_hz, live_hz = measure(frames, seconds, width, height, delay_s, tool, replayed)
+    with TemporaryDirectory() as folder:
+        np.save(
+            frames_file := Path(folder, "frames.npy"),
+            phantom_scanner().frames(workload.poses_at(np.linspace(0, 1, frames))),
+        )
+        results = [measure(frames_file, seconds, *trial) for trial in trials]
+    for (width, height, delay_s, tool, replayed), (latencies_ms, rate_hz, live_hz) in zip(trials, results, strict=True):
         site = "no live site" if delay_s is None else f"{delay_s:g} s round trip"
         site = "a replayed scanner" if replayed else site
         case = f"Console, {width}x{height}, {TOOLS[tool]}, {site}"
