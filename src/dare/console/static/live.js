@@ -62,6 +62,7 @@ export class Live {
     setText($("#live-kind"), frame ? (frame.lossless ? "lossless" : "lossy") : "");
     $("#live-kind").classList.toggle("lossy", frame?.lossless === false);
     const lost = frame?.problem && `Tracking is lost: ${frame.problem}`;
+    $("#live").classList.toggle("lost", Boolean(lost));
     this.#screen.hint([lost, warning].filter(Boolean).join(" "));
     this.#screen.notify(stalled || problem ? noticeFor(name, connected, problem, frame) : null);
   }

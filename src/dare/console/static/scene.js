@@ -182,12 +182,13 @@ export class Scene {
   #pointTo(context, plane) {
     const { exam } = this.#parts;
     const { width, height } = this.#front;
-    const [em, face] = [remPx(), axis(plane.probeToWorld, 4)];
+    const face = axis(plane.probeToWorld, 4);
     const { x, y } = this.#worldToView.transformPoint(face);
     const away = x < 0 || x > width || y < 0 || y > height;
     const text = away ? `Probe, ${exam.closestTo(face).apartMm.toFixed(0)} mm from the sweep` : null;
     $(".field", this.#element).ariaLabel = text;
     if (!away) return;
+    const em = remPx();
     const tip = point(clamp(x, em / 2, width - em / 2), clamp(y, em / 2, height - em / 2));
     const toTip = new DOMMatrix()
       .translate(tip.x, tip.y)

@@ -30,7 +30,8 @@ export function steerSite(link, probe) {
   $("#watching button").addEventListener("click", () => link.send({ type: "take_steering", from_others: true }));
   // A site takes silence to mean that steering has stopped, so a resting probe says that it is still held.
   setInterval(() => {
-    if (steerable && steering === "here" && probe.plane) link.send({ type: "hold", ...probe.asRequest() });
+    const holding = steerable && steering === "here" && probe.plane && !document.hidden;
+    if (holding) link.send({ type: "hold", ...probe.asRequest() });
   }, HOLD_EVERY_MS);
 }
 
