@@ -58,26 +58,27 @@ class Overlay:
     def fit(self, step: Floats, layer: int) -> Fit:
         return Fit(step, *likeness(self.own(layer), self.shown(step, layer)))
 
-    def slopes(self, step: Floats, layer: int) -> tuple[Array, Array]:
-        """How the scenery changes with each of the six numbers, and how it differs from the frames, pixel by pixel."""
+    def curvature(self, step: Floats, layer: int) -> tuple[Floats, Floats]:
+        """Gauss-Newton's matrix and gradient for the six numbers."""
         nudge_mm = 0.3 * self.pitch_mm * _STRIDE[layer]
         own, shown = self.own(layer).ravel(), self.shown(step, layer).ravel()
         nudged = np.array([self.shown(step + nudge, layer).ravel() for nudge in nudge_mm * np.eye(6)])
-        known = np.isfinite(own + shown + nudged.sum(axis=0))
-        own, shown, slopes = own[known], shown[known], (nudged[:, known] - shown[known]) / nudge_mm
-        # Scaled so that a step which only changes the contrast counts for nothing.
-        shown = shown / (np.linalg.norm(shown) + 1e-9)
-        slopes -= np.outer(slopes @ shown, shown)
-        return slopes.astype(np.float64), own - (own @ shown) * shown
+        images = np.vstack([(nudged - shown) / nudge_mm, own, shown])
+        images = images[:, np.isfinite(images.sum(axis=0))]
+        # Not a matrix product: BLAS would start threads, which take the cores from previews.
+        products = np.einsum("ap,bp->ab", images, images).astype(np.float64)
+        # A change that only scales the scenery's contrast counts for nothing.
+        products -= np.outer(products[-1], products[-1]) / (products[-1, -1] + 1e-9)
+        return products[:6, :6], products[:6, 6]
 
     def refined(self, step: Floats, layer: int, ways: Floats = _ALL_WAYS) -> Fit:
         """The nearest peak along `ways`, by Gauss-Newton. Speckle shortens its steps, so longer ones are tried."""
         best = self.fit(step, layer)
         for _ in range(_ROUNDS):
-            slopes, differences = self.slopes(best.step, layer)
-            stiffness = (slopes := ways @ slopes) @ slopes.T
+            stiffness, gradient = self.curvature(best.step, layer)
+            stiffness = ways @ stiffness @ ways.T
             damping = (1e-4 * stiffness.trace() + 1e-9) * np.eye(len(ways))
-            change = np.linalg.solve(stiffness + damping, slopes @ differences) @ ways
+            change = np.linalg.solve(stiffness + damping, ways @ gradient) @ ways
             start = best
             for length in (1, 2, 4, 8):
                 if (tried := self.fit(start.step + length * change, layer)).score <= best.score:
@@ -89,13 +90,13 @@ class Overlay:
 
     def pinned(self, peak: Fit, layer: int, ways: Floats = _ALL_WAYS) -> Fit:
         """The peak without its part along directions in which the anatomy looks the same, as along a straight bone."""
-        slopes = ways @ self.slopes(peak.step, layer)[0]
+        stiffness = ways @ self.curvature(peak.step, layer)[0] @ ways.T
 
         def is_pinned(way: Floats) -> bool:
             sides = (self.fit(peak.step + sign * _PROBE_PX * self.pitch_mm * way, layer) for sign in (-1, 1))
             return all(side.overlap >= LEAST_OVERLAP and side.score <= peak.score - _LEAST_FALL for side in sides)
 
-        principal = np.linalg.eigh(slopes @ slopes.T)[1].T @ ways
+        principal = np.linalg.eigh(stiffness)[1].T @ ways
         firm = principal[[is_pinned(way) for way in principal]]
         return peak if len(firm) == 6 else self.refined(firm @ peak.step @ firm, layer, firm)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+import scipy
 from PIL import Image
 
 from dare.arrays import Array, Floats, Pixels
@@ -132,9 +132,9 @@ class Shrinker:
 
     def _blurred(self, image: Array, sigma: float) -> Array:
         if sigma not in self._weights:
-            totals = _blur_matrix(sigma) @ self.known.astype(np.float32) @ _blur_matrix(sigma).T
+            totals = _gaussian(self.known.astype(np.float32), sigma)
             self._weights[sigma] = self.known / (totals + np.float32(1e-6))
-        blurred: Array = _blur_matrix(sigma) @ image @ _blur_matrix(sigma).T * self._weights[sigma]
+        blurred: Array = _gaussian(image, sigma) * self._weights[sigma]
         return blurred
 
     def _band(self, image: Array, band: tuple[float, float]) -> Array:
@@ -154,19 +154,15 @@ class Shrinker:
         if self._probe.apex_px is not None:  # Its beams do not run down the columns.
             return np.zeros_like(greys)
         smooth = self._blurred(greys, 1.2)
-        depth_gain = _blur_matrix(4) @ np.sort(smooth, axis=1)[:, SIDE * 4 // 5] + 1
+        depth_gain = _gaussian(np.sort(smooth, axis=1)[:, SIDE * 4 // 5], 4) + 1
         reaching = np.maximum.accumulate((smooth / depth_gain[:, None])[::-1], axis=0)[::-1].clip(0.1, 1)
         above_bottom = self.known[::-1].cumsum(axis=0)[::-1] > _NEAR_BOTTOM_PX
         return self._band(-np.gradient(reaching, axis=0) * (self.known & above_bottom), _OUTLINE_BAND)
 
 
-@cache
-def _blur_matrix(sigma: float) -> Array:
-    """At this size, a product of matrices is the quickest blur."""
-    apart = np.abs(np.subtract.outer(np.arange(SIDE), np.arange(SIDE))) / sigma
-    weights = np.where(apart <= 3.5, np.exp(-(apart**2) / 2), 0)
-    matrix: Array = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    return matrix
+def _gaussian(image: Array, sigma: float) -> Array:
+    blurred: Array = scipy.ndimage.gaussian_filter(image, sigma, mode="reflect", truncate=3)
+    return blurred
 
 
 def spread(count: int, most: int) -> Array:

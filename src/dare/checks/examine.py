@@ -23,6 +23,7 @@ from dare.io.options import ReadOptions
 from dare.io.readers import open_footage
 from dare.io.recording import READ_AT_ONCE_BYTES, read_recording
 from dare.methods import METHODS, model_of
+from dare.methods.adaptive.model import AdaptiveModel, AdaptiveSettings
 from dare.picture.area import SAMPLE_FRAMES
 from dare.picture.judge import count_unusable
 from dare.probe import Probe
@@ -76,7 +77,7 @@ def examine(inputs: list[Path], readings: list[ReadOptions]) -> Diagnosis:
         if (snapshot := _with_frames(diagnosis, inputs)) is None:
             diagnosis.findings.append(findings.TOO_LARGE_TO_COMPARE)
         else:
-            _add_movement(diagnosis, snapshot)
+            _add_patient(diagnosis, snapshot)
     diagnosis.findings.sort(key=lambda finding: GRADES.index(finding.grade))
     return diagnosis
 
@@ -160,8 +161,8 @@ def _with_frames(diagnosis: Diagnosis, inputs: list[Path]) -> Snapshot | None:
     return exam.snapshot
 
 
-def _add_movement(diagnosis: Diagnosis, snapshot: Snapshot) -> None:
-    """Whether the patient moved between passes or within one, and how she breathed."""
+def _add_patient(diagnosis: Diagnosis, snapshot: Snapshot) -> None:
+    """Whether the patient moved between passes or within one, how she breathed, and how soft she is."""
     diagnosis.findings += findings.of_misfits(find_misfits(snapshot))
     tracer = Tracer()
     breathing = tracer.breathing(snapshot)
@@ -173,7 +174,8 @@ def _add_movement(diagnosis: Diagnosis, snapshot: Snapshot) -> None:
                 segment.pass_id, tracer.wander_mm(snapshot, start, stop)
             )
     figures = breathing and {name: getattr(breathing, name) for name in ("per_minute", "size_mm", "wall_mm")}
-    diagnosis.totals |= {"breathing": figures, "longest_pass_s": longest_s}
+    softness = AdaptiveModel(snapshot, AdaptiveSettings(), "cpu", None).tissue.softness
+    diagnosis.totals |= {"breathing": figures, "longest_pass_s": longest_s, "softness": softness}
 
 
 def _estimate_bytes(method: str, snapshot: Snapshot) -> int | None:

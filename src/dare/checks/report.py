@@ -65,6 +65,10 @@ def _total_lines(totals: dict[str, Any]) -> Iterator[Line]:
     yield "Directions", f"beams span {totals['beam_spread_deg']:.1f} degrees"
     if "breathing" in totals:
         yield "Breathing", _breathing(totals["breathing"], totals["longest_pass_s"])
+        yield (
+            "Softness",
+            f"{totals['softness']:.2f}, where 0 is rigid or not known, and at 1 the skin follows the probe",
+        )
     needs = {
         name: "too much" if size is None else describe_bytes(size) for name, size in totals["method_bytes"].items()
     }

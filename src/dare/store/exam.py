@@ -321,7 +321,7 @@ class Exam:
         self._publish()
         return end
 
-    def _take(self, record: layout.Record, file: PixelFile) -> bool:
+    def _take(self, record: layout.FileRecord, file: PixelFile) -> bool:
         """Returns False for a record that a power cut has torn."""
         match record.kind:
             case records.FRAMES | records.FORMAT_1_FRAMES:

@@ -26,7 +26,7 @@ class LostFile(DareError):
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class FileRecord:
     kind: bytes
     description: bytes
     pixels_at: int
@@ -39,7 +39,7 @@ class Record:
         return self.pixels_at + self.pixel_bytes
 
 
-def read_records(file: FileIO) -> Iterator[Record]:
+def read_records(file: FileIO) -> Iterator[FileRecord]:
     """Every whole record. One that a kill or a full disk cut short ends the exam; other damage is an error."""
     file.seek(0)
     header = file.read(HEADER_BYTES)
@@ -63,7 +63,7 @@ def read_records(file: FileIO) -> Iterator[Record]:
         raise DareError(f"{file.name} is damaged at byte {offset:,}. Copy it again, or rebuild it from the recording.")
 
 
-def _read_record(file: FileIO, offset: int, size: int, promised: int) -> Record | None:
+def _read_record(file: FileIO, offset: int, size: int, promised: int) -> FileRecord | None:
     file.seek(offset)
     head = file.read(_RECORD.size)
     if len(head) < _RECORD.size:
@@ -74,7 +74,7 @@ def _read_record(file: FileIO, offset: int, size: int, promised: int) -> Record 
         return None
     description = file.read(description_bytes)
     whole = file.read(_CHECKSUM.size) == _CHECKSUM.pack(zlib.crc32(head + description))
-    return Record(kind, description, pixels_at, pixel_bytes, offset < promised) if whole else None
+    return FileRecord(kind, description, pixels_at, pixel_bytes, offset < promised) if whole else None
 
 
 def header_for(length: int) -> bytes:

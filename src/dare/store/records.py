@@ -15,7 +15,7 @@ from dare.errors import DareError
 from dare.geometry import checked_poses, checked_shape
 from dare.probe import Probe
 from dare.store.derived import STACK, Arrays, CacheLabel, Loader
-from dare.store.file import Record
+from dare.store.file import FileRecord
 from dare.store.origins import Origin, checked_number
 from dare.store.pixel_file import NO_CHECKSUM, PixelFile, checksum_of
 from dare.store.segment import Segment
@@ -97,7 +97,7 @@ def describe_frames(segment_number: int, batch: FrameBatch, checksums: Array) ->
     return describe(fields, np.column_stack(columns))
 
 
-def parse_frames(record: Record) -> tuple[int, FrameBatch, Array]:
+def parse_frames(record: FileRecord) -> tuple[int, FrameBatch, Array]:
     """The number of the frames' segment (-1 for the last), the frames, and their checksums."""
     if record.kind == FORMAT_1_FRAMES:
         table = np.frombuffer(record.description, "<f8").reshape(-1, _TIME + 1)
@@ -139,7 +139,7 @@ def describe_derived(label: CacheLabel, arrays: Arrays) -> tuple[bytes, Pixels]:
     return describe({**asdict(label), "arrays": layouts, "checksum": checksum_of(payload)}), payload
 
 
-def parse_derived(record: Record, file: PixelFile) -> tuple[CacheLabel, Loader]:
+def parse_derived(record: FileRecord, file: PixelFile) -> tuple[CacheLabel, Loader]:
     """The arrays stay in the file until they are asked for."""
     fields = json.loads(record.description)
     frames = tuple(checked_number(frame, "A frame's number") for frame in fields["frames"])
@@ -147,7 +147,7 @@ def parse_derived(record: Record, file: PixelFile) -> tuple[CacheLabel, Loader]:
     return label, partial(_load_derived, record, file, fields)
 
 
-def _load_derived(record: Record, file: PixelFile, fields: dict[str, Any]) -> Arrays | None:
+def _load_derived(record: FileRecord, file: PixelFile, fields: dict[str, Any]) -> Arrays | None:
     payload, arrays = np.empty(record.pixel_bytes, np.uint8), {}
     try:
         file.read_into(payload, record.pixels_at)
