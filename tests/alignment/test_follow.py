@@ -7,9 +7,9 @@ import dare
 from dare.alignment.follower import Follower
 from dare.store.exam import Exam
 from tests.alignment.patients import apart_mm, leg, limb_stroke, moved, movement, without_held_out
-from tests.scenes import scanned, straight, texture
+from tests.scenes import pose, scanned, straight, texture
 
-SHIFT = movement(np.random.default_rng(0), np.zeros(3), 7, 4)
+SHIFT = pose((4, -4, 4), (2, -3, 2), pixel_mm=1)
 
 
 @pytest.fixture
@@ -39,10 +39,11 @@ def test_after_a_move_previews_skin_and_new_frames_are_in_her_new_place_and_no_r
     live, recorded = limb_stroke(5, 6, seed=1), volume.sweeps[0]
     at = recorded.probe_to_world[30]
     before, depth_mm = volume.preview(at), volume.skin.contact(at).depth_mm
+    assert abs(volume.skin.contact(SHIFT @ at).depth_mm - depth_mm) > 2
     found = volume.follow(moved(live, SHIFT))
     assert apart_mm(found @ recorded.image_to_world, SHIFT @ recorded.image_to_world, live.shape).max() < 0.5
     assert len(volume.snapshot) == 40 and volume.follow(moved(live, SHIFT)) is None
-    assert volume.skin.contact(found @ at).depth_mm == pytest.approx(depth_mm, abs=0.3)
+    assert volume.skin.contact(found @ at).depth_mm == pytest.approx(depth_mm, abs=1)  # It is fitted anew.
     volume.save(tmp_path / "exam.dare")
     for each in (volume, dare.load(tmp_path / "exam.dare")):
         assert np.abs(each.preview(found @ at).image.astype(int) - before.image).mean() < 1
@@ -81,8 +82,8 @@ def test_nothing_is_corrected_along_a_direction_in_which_the_anatomy_never_chang
 
 
 def one_by_one(sweep, start_s):
-    for index, pose in enumerate(sweep.image_to_world):
-        yield dare.Sweep(sweep.frames[index : index + 1], [pose], [start_s + index / 10], probe=sweep.probe)
+    for index, at in enumerate(sweep.image_to_world):
+        yield dare.Sweep(sweep.frames[index : index + 1], [at], [start_s + index / 10], probe=sweep.probe)
 
 
 def test_frames_that_joined_the_exam_before_a_move_was_noticed_end_up_in_the_right_place(volume):
@@ -96,7 +97,7 @@ def test_frames_that_joined_the_exam_before_a_move_was_noticed_end_up_in_the_rig
     truth = SHIFT @ np.concatenate([volume.sweeps[0].image_to_world, live.image_to_world])
     assert apart_mm(volume.exam.snapshot.image_to_world, truth, live.shape).max() < 1
     assert follower.status.verdict == "agrees" and follower.status.match > 0.6
-    assert follower.status.moved_deg == pytest.approx(4, abs=1)
+    assert follower.status.moved_deg == pytest.approx(4.1, abs=1)
 
 
 def test_a_first_sweep_is_no_movement():
