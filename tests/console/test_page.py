@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dare import DareError, Volume, progress
-from dare.console import builds, window
+from dare.console import builds
 from dare.console.keepsake import Keepsake
 from dare.store.exam import Exam
 from tests.console.helpers import PIXEL_MM, SHAPE, exam_of, seen_at, serving, small_exam, straight_poses, sweep_through
@@ -122,21 +122,6 @@ def test_a_snapshot_carries_its_pose_its_warning_its_doubt_and_its_measurement(u
     assert (facts["panes"][0]["no_data"], facts["caliper_mm"]) == (1, None)
     assert "100% no data" in user.page.evaluate("written")
     assert (pixels[956:1000] == pixels[500, 450]).all(axis=-1).sum() >= 18 * 18, "the key has no square of that colour"
-
-
-def test_a_stalled_server_dims_the_preview_and_says_so(user, console, monkeypatch):
-    resumed, render = threading.Event(), window.render
-    user.open(console.address)
-    monkeypatch.setattr(window, "render", lambda *request: resumed.wait(120) and render(*request))
-    user.tap("KeyW", 4)
-    try:
-        expect(user.page.locator("#panes .notice").first).to_contain_text("The preview has stopped")
-        expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "0.3")
-    finally:
-        resumed.set()
-    expect(user.page.locator("#panes .notice").first).to_be_hidden()
-    expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "1")
-    assert user.pose()[2, 3] == pytest.approx(2)
 
 
 def test_any_error_in_a_reslice_is_shown_and_the_next_pose_has_its_preview(user, console, monkeypatch):

@@ -173,6 +173,28 @@ def test_one_window_steers_and_the_others_say_so(new_user):
         assert site.poses[-1][2, 3] == pytest.approx(-5)
 
 
+def test_a_stalled_server_dims_the_preview_and_afterwards_replays_no_path_to_the_site(user):
+    site, resumed = StubSite(), threading.Event()
+    with serving(small_exam(), site=site) as console:
+        user.open(console.address)
+        steer = site.steer
+        site.steer = lambda pose: resumed.wait(120) and steer(pose)  # This holds up all that the server does.
+        try:
+            user.tap("KeyW")
+            expect(user.page.locator("#panes .notice").first).to_contain_text("The preview has stopped")
+            expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "0.3")
+            for step in range(2, 5):
+                user.tap("KeyW")
+                user.page.wait_for_timeout(120)
+                user.expect_readings(sweep=f"+{step / 2}")
+        finally:
+            resumed.set()
+        expect(user.page.locator("#panes .notice").first).to_be_hidden()
+        expect(user.page.locator("#panes .pixels").first).to_have_css("opacity", "1")
+        assert user.pose()[2, 3] == pytest.approx(2)
+    assert {round(pose[2, 3], 2) for pose in site.poses} - {0, 0.5} == {2}
+
+
 def test_frames_from_a_plus_server_are_shown_with_their_age_and_grow_the_exam():
     sweep, exam = sweep_through(straight_poses(np.arange(0, 5, 0.25))), Exam()
     with Replay(sweep, 0, delay_s=0.3, loop=True) as replay:

@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -27,6 +28,8 @@ _STATUS_EVERY_S = 0.25
 _PATIENT_EVERY_S = 1.5
 _OVERVIEW_REST_RATIO = 4
 """An overview reads every frame's pose. On a large exam that grows, that must not take a core from previews."""
+_LONGEST_REST_S = 3.0
+_Maker = Callable[[], bytes | None]
 
 
 class Window:
@@ -34,7 +37,7 @@ class Window:
         self._hub, self._socket = hub, socket
         self._bulletin, self._overview = Bulletin(hub), Overview(hub)
         self._views: asyncio.Queue[ViewRequest] = asyncio.Queue(1)
-        self._maps: asyncio.Queue[tuple[float, bool]] = asyncio.Queue(1)
+        self._maps: asyncio.Queue[_Maker] = asyncio.Queue(1)
         self._news_due = asyncio.Event()
         self._methods = {hub.method}
 
@@ -72,7 +75,7 @@ class Window:
             try:
                 await self._take(messages.parse(received.get("text")))
             except Exception as error:
-                await self._send(pack({"type": "error", "message": reason_for(error)}))
+                await self._send(_complaint(error))
         raise WebSocketDisconnect
 
     async def _take(self, message: Json) -> None:
@@ -82,13 +85,13 @@ class Window:
                 self._take_view(ViewRequest.parse(message))
             case "hold":
                 self._steer(HeldProbe.parse(message))
+                await self._send(pack({"type": "held"}))
             case "take_steering":
                 if messages.field(message, "from_others", bool) or hub.steering is None:
                     hub.hand_steering_to(self)
             case "coverage":
-                _replace(
-                    self._maps, (messages.number(message, "depth_mm"), messages.field(message, "hold_still", bool))
-                )
+                depth_mm, hold_still = messages.number(message, "depth_mm"), messages.field(message, "hold_still", bool)
+                _replace(self._maps, partial(self._overview.coverage, depth_mm, hold_still))
             case "rebuild":
                 hub.rebuild(messages.method_in(message), voxel_mm=messages.number(message, "voxel_mm"))
             case "start_afresh" if hub.site:
@@ -117,26 +120,31 @@ class Window:
 
     async def _answer_views(self) -> None:
         while request := await self._views.get():
-            await self._send(await asyncio.to_thread(render, request, self._snapshot, self._hub.builds))
+            await self._make_and_send(partial(render, request, self._snapshot, self._hub.builds))
 
     async def _answer_maps(self) -> None:
         while True:
-            await self._send_overview(self._overview.coverage, *await self._maps.get())
+            await self._send_overview(await self._maps.get())
 
     async def _push_patient(self) -> None:
         while True:
             sent = await self._send_overview(self._overview.changed_patient)
             await asyncio.sleep(_PATIENT_EVERY_S if sent else _STATUS_EVERY_S)
 
-    async def _send_overview(self, make: Callable[..., bytes | None], *arguments: object) -> bool:
+    async def _send_overview(self, make: _Maker) -> bool:
         started = time.monotonic()
+        sent = await self._make_and_send(make)
+        await asyncio.sleep(min(_OVERVIEW_REST_RATIO * (time.monotonic() - started), _LONGEST_REST_S))
+        return sent
+
+    async def _make_and_send(self, make: _Maker) -> bool:
+        """Returns whether there was a message. It is made in a thread, and a failure costs only that message."""
         try:
-            message = await asyncio.to_thread(make, *arguments)
-        except Exception as error:  # Previews go on without it.
-            message = pack({"type": "error", "message": reason_for(error)})
+            message = await asyncio.to_thread(make)
+        except Exception as error:
+            message = _complaint(error)
         if message:
             await self._send(message)
-        await asyncio.sleep(_OVERVIEW_REST_RATIO * (time.monotonic() - started))
         return message is not None
 
     async def _push_news(self) -> None:
@@ -154,6 +162,10 @@ class Window:
             await self._socket.send_bytes(message)
         except RuntimeError as error:  # Another of the tasks has met the end of the socket first.
             raise WebSocketDisconnect from error
+
+
+def _complaint(error: Exception) -> bytes:
+    return pack({"type": "error", "message": reason_for(error)})
 
 
 def _replace(slot: asyncio.Queue[Any], item: object) -> None:

@@ -71,5 +71,6 @@ export class Live {
 function noticeFor(name, connected, problem, frame) {
   if (!connected) return { title: "Not connected", text: problem ?? `Still trying to reach ${name}.` };
   if (problem) return { title: "No live image", text: problem };
-  return { title: frame ? "No new frame" : "Waiting for a frame", text: "The site is connected, but nothing arrives." };
+  if (frame) return { title: "No new frame", text: "The last that arrived is shown, dimmed." };
+  return { title: "Waiting for a frame", text: "The site is connected." };
 }

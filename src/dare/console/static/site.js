@@ -28,10 +28,14 @@ export function steerSite(link, probe) {
     setText($("#watching span"), WATCHING[steering] ?? "");
   });
   $("#watching button").addEventListener("click", () => link.send({ type: "take_steering", from_others: true }));
-  // A site takes silence to mean that steering has stopped, so a resting probe says that it is still held.
+
+  // A site takes silence to mean that steering has stopped, so a resting probe says that it is still held. It waits
+  // for each answer: poses that queued behind a stalled server would be played to the site when it resumed.
+  let unanswered = false;
+  for (const type of ["held", "error", "hello"]) link.on(type, () => (unanswered = false));
   setInterval(() => {
     const holding = steerable && steering === "here" && probe.plane && !document.hidden;
-    if (holding) link.send({ type: "hold", ...probe.asRequest() });
+    if (holding && !unanswered) unanswered = link.send({ type: "hold", ...probe.asRequest() });
   }, HOLD_EVERY_MS);
 }
 
