@@ -105,6 +105,13 @@ def test_spacing_in_any_header_is_found(tmp_path):
         np.testing.assert_allclose(read_sequence(tmp_path / name).pixel_to_image, np.diag([0.2, 0.3, 0.25, 1]))
 
 
+@pytest.mark.parametrize(("unit", "spacing"), [("mm", 0.2), ("cm", 0.02), ("m", 0.0002)])
+def test_a_nrrd_spacing_is_in_the_unit_that_it_names(tmp_path, unit, spacing):
+    header = {"spacings": [spacing, spacing, np.nan], "units": [unit, unit, "s"]}
+    nrrd.write(str(tmp_path / "a.nrrd"), FRAMES, header, index_order="C")
+    np.testing.assert_allclose(np.diag(read_sequence(tmp_path / "a.nrrd").pixel_to_image)[:2], 0.2)
+
+
 def test_a_frames_spacing_holds_until_another_frame_states_one(tmp_path):
     fields = {"Seq_Frame0001_ElementSpacing": "0.1 0.1 1", "Seq_Frame0008_ElementSpacing": "0.2 0.3"}
     matrices = read_sequence(files.mha(tmp_path / "a.mha", fields, ElementSpacing="1 1 1")).pixel_to_image

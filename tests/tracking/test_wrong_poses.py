@@ -184,6 +184,13 @@ def test_the_good_status_is_the_one_whose_rows_hold_poses(tmp_path, images, good
     )
 
 
+@pytest.mark.parametrize(("name", "good", "bad"), [("visible", 1, 0), ("isTracked", True, False)])
+def test_a_status_may_go_by_other_names(tmp_path, images, name, good, bad):
+    sweep = dare.read_sweep(images, **status_table(tmp_path / "t.csv", good, bad, "last", name))
+    assert_placed(sweep, np.delete(TRUTH, LOST, 0))
+    assert f"3 with ProbeToTracker {str(bad).upper()}" in sweep.notes[0]
+
+
 def test_a_status_that_could_mean_either_is_asked_for(tmp_path, images):
     options = status_table(tmp_path / "t.csv", 0, 1)
     assert "--good-status 0 or --good-status 1" in refusal(images, **options)

@@ -7,6 +7,7 @@ import numpy as np
 from dare.arrays import Floats
 from dare.errors import DareError
 from dare.io.formats.raster import Raster, numbers_by_frame
+from dare.io.options import LENGTHS_MM
 
 _VECTOR = re.compile(r"\(([^()]*)\)")
 
@@ -52,7 +53,13 @@ def _header_spacing(raster: Raster) -> Floats:
             steps = [float(step) for step in fields.get("ElementSpacing", fields.get("ElementSize", "")).split()]
     except ValueError as error:
         raise DareError(f"The pixel spacing in the header of {raster.path.name} is not made of numbers.") from error
-    return np.array(steps[:2] if len(steps) >= 2 else [1.0, 1.0])
+    return np.array(steps[:2]) * _unit_mm(raster) if len(steps) >= 2 else np.ones(2)
+
+
+def _unit_mm(raster: Raster) -> float:
+    """NRRD may name a unit for each axis. Any that is no length, such as "pixel" or "s", changes nothing."""
+    units = re.findall(r"\w+", raster.fields.get("space units", raster.fields.get("units", "")).lower())
+    return next((LENGTHS_MM[unit] for unit in units if unit in LENGTHS_MM), 1.0)
 
 
 def _slicer_geometry(raster: Raster) -> Floats | None:
@@ -64,7 +71,7 @@ def _slicer_geometry(raster: Raster) -> Floats | None:
     if len(vectors) != 4:
         return None
     matrix = np.eye(4)
-    matrix[:3] = numbers_by_frame(raster.path, "a vector of space", vectors, 3).T
+    matrix[:3] = numbers_by_frame(raster.path, "a vector of space", vectors, 3).T * _unit_mm(raster)
     if raster.fields.get("space", "").lower() in ("left-posterior-superior", "lps"):
         matrix[:2] *= -1
     return matrix

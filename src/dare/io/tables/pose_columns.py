@@ -33,7 +33,7 @@ _NAMES = (
     (r"(.* )?(time ?stamps?|time|stamp)|ts?", "time"),
     (r"(frame|image)s?( ?(id|no|nr|num|number|index|idx|counter))?|index|idx|id", "frame"),
     (r"(.* )?(state|status)", "status"),
-    (r"(.* )?valid", "valid"),
+    (r"(.* )?(valid|visible|tracked)", "valid"),
     (r"(.* )?(q|quat|quaternion|orientation|ori) ?(?P<part>[wxyz0-4])", "q{}"),
     (r"(.* )?(r|rot|rotation) ?w", "qw"),
     (r"(.* )?(r|rot|rotation|euler|angle) ?(?P<part>[xyz])", "r{}"),
