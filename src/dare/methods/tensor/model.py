@@ -69,7 +69,9 @@ class TensorModel(Model[TensorSettings]):
         return View(image, confidence)
 
     def _apex_px(self, plane: Plane) -> Floats | None:
-        """The asked probe is the newest frame's, with its face at the same part of the image."""
+        """A plain cut is looked at by the newest frame's probe, with its face at the same part of the image."""
+        if plane.probe:
+            return None if plane.probe.apex_px is None else np.array(plane.probe.apex_px)
         segment = self._snapshot.segment(-1)
         if segment.probe.apex_px is None:
             return None
