@@ -54,15 +54,15 @@ def limb_stroke(frames, length_mm, seed=0, **hand):
 
 
 @cache
-def liver_scanner():
-    return Scanner(phantom=liver(rib_spacing_mm=None), transducer=LIVER_LINEAR)
+def liver_scanner(rib_spacing_mm=None):
+    return Scanner(phantom=liver(rib_spacing_mm=rib_spacing_mm), transducer=LIVER_LINEAR)
 
 
 @cache
-def liver_stroke(breathing: Breathing | None, seconds=13, length_mm=30):
-    """At 10 frames a second."""
-    rng, scanner, times_s = np.random.default_rng(0), liver_scanner(), np.arange(10 * seconds) / 10
-    path = Hand.on(scanner.phantom, length_mm=length_mm, wobble_deg=2).stroke(3 * len(times_s), rng)[::3]
+def liver_stroke(breathing: Breathing | None, rib_spacing_mm=None):
+    """30 mm in 13 s, at 10 frames a second."""
+    rng, scanner, times_s = np.random.default_rng(0), liver_scanner(rib_spacing_mm), np.arange(130) / 10
+    path = Hand.on(scanner.phantom, length_mm=30, wobble_deg=2).stroke(3 * len(times_s), rng)[::3]
     to_probe = scanner.transducer.image_to_probe
     frames = scanner.frames(path @ to_probe, breathing.organs_mm(times_s) if breathing else (0, 0, 0))
     return dare.Sweep(frames, Tracker().report(path, rng) @ to_probe, times_s, probe=scanner.probe)

@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import dare
 from dare.alignment.follower import Follower
 from dare.probe import Plane
 from dare.simulation import Breathing
 from dare.sweep import BREATHING_PHASE
-from tests.alignment.patients import liver_stroke, vessel_errors_mm
+from tests.alignment.patients import liver_scanner, liver_stroke, vessel_errors_mm
 
 BREATHING = Breathing(size_mm=10)
 
@@ -36,6 +37,15 @@ def test_the_wall_stays_still_and_stacks_and_saved_exams_show_the_same(tmp_path)
         volume.reslice(at, breathing_phase=50)
 
 
+def test_a_ribs_shadow_is_not_moved_into_clear_liver_as_if_it_were_sure():
+    sweep = liver_stroke(BREATHING, 32)
+    at = sweep.image_to_world[60]
+    view, truth = dare.reconstruct(sweep).reslice(at), liver_scanner(32).frame(at)
+    shown, true = (gaussian_filter(image.astype(float), (8, 0)) for image in (view.image, truth))
+    trusted = view.confidence > 0.5
+    assert (trusted & (shown < 0.5 * true)).mean() < 0.01 and trusted.mean() > 0.55
+
+
 def test_a_sweep_without_breathing_is_left_exactly_as_it_was():
     volume = dare.reconstruct(sweep := liver_stroke(None))
     plane = Plane(sweep.image_to_world[60], (200, 150))
@@ -60,7 +70,7 @@ def test_live_frames_give_her_phase_across_a_delay_and_are_no_movement():
     follower, errors_mm = Follower(volume.exam), []
     for index, time_s in enumerate(live.timestamps_s):
         follower.offer(live.select([index]))
-        follower.catch_up(may_search=index % 20 == 0)
+        follower.catch_up(may_search=index % 40 == 0)
         assert follower.status.alarm is None and follower.status.moved_mm == 0
         if clock := volume.exam.patient.breath:
             slid_mm = 10 * np.sin(np.pi * clock.phase_at(clock.at_s + 0.3)) ** 4

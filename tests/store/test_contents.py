@@ -99,37 +99,6 @@ def test_a_move_corrects_earlier_frames_and_late_ones_among_them_but_no_recorded
         np.testing.assert_allclose(each.snapshot.image_to_world, expected, atol=1e-9)
 
 
-def derive_means(exam):
-    """Each frame's mean, and how many had to be derived."""
-    derived = []
-
-    def derive(_, pixels):
-        derived.extend(pixels)
-        return pixels.mean(axis=(1, 2))[:, None]
-
-    snapshot = exam.snapshot
-    stacks = [snapshot.derived_frames("mean", start, stop, (1,), "f4", derive) for _, start, stop in snapshot.runs()]
-    return np.concatenate(stacks).ravel().tolist(), len(derived)
-
-
-def test_what_was_derived_from_a_frame_is_derived_once(tmp_path):
-    with Exam.record(tmp_path / "exam.dare") as exam:
-        for number, lossy in ((0, False), (6, True), (8, False)):
-            exam.receive(*site_frame(number, lossy))
-        assert derive_means(exam) == ([0, 106, 8], 3)
-        for number in (7, 6):
-            exam.receive(*site_frame(number))
-        exam.drop_pass(0)
-        assert derive_means(exam) == ([6, 7, 8], 2)
-    Exam.open(tmp_path / "exam.dare").save(tmp_path / "copy.dare", {})
-    for name in ("exam.dare", "copy.dare"):
-        assert derive_means(Exam.open(tmp_path / name)) == ([6, 7, 8], 0)
-    whole = (tmp_path / "copy.dare").read_bytes()
-    (tmp_path / "copy.dare").write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
-    means, derived = derive_means(Exam.open(tmp_path / "copy.dare"))
-    assert means == [6, 7, 8] and derived > 0
-
-
 def test_weights_are_cached_for_the_very_frames_that_they_came_from(tmp_path):
     exam, weights = Exam(), {"w": np.arange(6, dtype=">f4").reshape(2, 3).T, "steps": np.array(7)}
     exam.append(flat(3, straight(2), mask=np.tri(48, 64)))
@@ -137,6 +106,8 @@ def test_weights_are_cached_for_the_very_frames_that_they_came_from(tmp_path):
     exam.save(tmp_path / "exam.dare", {})
     loaded = Exam.open(tmp_path / "exam.dare")
     np.testing.assert_equal(loaded.snapshot.derived.get("net", loaded.snapshot.fingerprint()), weights)
+    (tmp_path / "damaged.dare").write_bytes((tmp_path / "exam.dare").read_bytes()[:-1] + b"?")
+    assert Exam.open(tmp_path / "damaged.dare").snapshot.derived.get("net", loaded.snapshot.fingerprint()) is None
     loaded.append(flat(3, straight(1)))
     assert loaded.snapshot.derived.get("net", loaded.snapshot.fingerprint()) is None
 

@@ -96,7 +96,6 @@ class Contents:
         """Let go of the memory of frames that are no longer here. Call it just after `reset`."""
         ids = np.concatenate([self.rows.stored_as, *(rows.stored_as for _, rows in self.late)])
         self.store = self.store.keeping(ids)
-        self.derived.keep_only(ids)
 
     def snapshot(self) -> Snapshot:
         """The same object for as long as nothing changes."""

@@ -22,7 +22,7 @@ from dare.output import PathLike, new_file
 from dare.store import corrections, records
 from dare.store import file as layout
 from dare.store.contents import Contents
-from dare.store.derived import Arrays, CacheLabel, DerivedData
+from dare.store.derived import Arrays, DerivedData
 from dare.store.frames import FrameStore, copy_masked
 from dare.store.origins import MAX_NUMBER, Origin, Receipts
 from dare.store.patient import PatientNow
@@ -123,11 +123,10 @@ class Exam:
         """Add the passes of another exam, with all that is known of their frames."""
         recorded, last_pass = snapshot.as_recorded, None
         with self._lock:
-            first_id = len(self._contents.store.sizes())
             for segment, start, stop in recorded.runs():
                 self.append(recorded.sweep(start, stop), continues=segment.pass_id == last_pass)
                 last_pass = segment.pass_id
-            recorded.derived.copy_to(self._contents.derived, recorded.stored_as, first_id + np.arange(len(recorded)))
+            recorded.derived.copy_to(self._contents.derived)
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -416,8 +415,8 @@ def _are_whole(file: PixelFile, offset: int, size: int, checksums: Array) -> boo
     )
 
 
-def _write_derived(writer: Writer, label: CacheLabel, arrays: Arrays) -> None:
-    writer.append(records.DERIVED, *records.describe_derived(label, arrays))
+def _write_derived(writer: Writer, name: str, key: str, arrays: Arrays) -> None:
+    writer.append(records.DERIVED, *records.describe_derived(name, key, arrays))
 
 
 def _allowance_bytes(memory_mb: float | None) -> int:

@@ -14,7 +14,7 @@ from dare.arrays import Array, Floats, Pixels
 from dare.errors import DareError
 from dare.geometry import checked_poses, checked_shape
 from dare.probe import Probe
-from dare.store.derived import STACK, Arrays, CacheLabel, Loader
+from dare.store.derived import Arrays, Loader
 from dare.store.file import FileRecord
 from dare.store.origins import Origin, checked_number
 from dare.store.pixel_file import NO_CHECKSUM, PixelFile, checksum_of
@@ -131,20 +131,18 @@ def _whole_numbers(numbers: Floats) -> Array:
     return numbers.astype(np.int64)
 
 
-def describe_derived(label: CacheLabel, arrays: Arrays) -> tuple[bytes, Pixels]:
+def describe_derived(name: str, key: str, arrays: Arrays) -> tuple[bytes, Pixels]:
     """The description, and the arrays' bytes end to end."""
-    stored = {name: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for name, array in arrays.items()}
-    layouts = {name: {"type": array.dtype.str, "shape": array.shape} for name, array in stored.items()}
+    stored = {part: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for part, array in arrays.items()}
+    layouts = {part: {"type": array.dtype.str, "shape": array.shape} for part, array in stored.items()}
     payload = np.concatenate([np.empty(0, np.uint8), *(array.reshape(-1).view(np.uint8) for array in stored.values())])
-    return describe({**asdict(label), "arrays": layouts, "checksum": checksum_of(payload)}), payload
+    return describe({"name": name, "key": key, "arrays": layouts, "checksum": checksum_of(payload)}), payload
 
 
-def parse_derived(record: FileRecord, file: PixelFile) -> tuple[CacheLabel, Loader]:
-    """The arrays stay in the file until they are asked for."""
+def parse_derived(record: FileRecord, file: PixelFile) -> tuple[str, str, Loader]:
+    """The name, the key, and a way to the arrays, which stay in the file until they are asked for."""
     fields = json.loads(record.description)
-    frames = tuple(checked_number(frame, "A frame's number") for frame in fields["frames"])
-    label = CacheLabel(name=str(fields["name"]), key=str(fields["key"]), frames=frames)
-    return label, partial(_load_derived, record, file, fields)
+    return str(fields["name"]), str(fields["key"]), partial(_load_derived, record, file, fields)
 
 
 def _load_derived(record: FileRecord, file: PixelFile, fields: dict[str, Any]) -> Arrays | None:
@@ -158,6 +156,6 @@ def _load_derived(record: FileRecord, file: PixelFile, fields: dict[str, Any]) -
                 return None
             size = np.dtype(layout["type"]).itemsize * math.prod(layout["shape"])
             arrays[name], payload = payload[:size].view(layout["type"]).reshape(layout["shape"]), payload[size:]
-        return arrays if not fields["frames"] or len(arrays[STACK]) == len(fields["frames"]) else None
+        return arrays
     except (DareError, LookupError, TypeError, ValueError):
         return None

@@ -1,12 +1,12 @@
 """An unchanging view of an exam: all that a method may read."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from dare.arrays import Array, Floats, Pixels
 from dare.store.derived import DerivedData
@@ -113,28 +113,6 @@ class Snapshot:
     def sweeps(self) -> list[Sweep]:
         """One streamed sweep for each segment."""
         return [self.sweep(start, stop) for _, start, stop in self.runs()]
-
-    def derived_frames(
-        self,
-        name: str,
-        start: int,
-        stop: int,
-        shape: tuple[int, ...],
-        dtype: DTypeLike,
-        derive: Callable[[int, Pixels], Array],
-    ) -> Array:
-        """An array of `shape` for each of these frames, as one stack. Do not write to it.
-
-        `derive(first frame, pixels)` gives those of a few frames, and is asked only for those not cached as `name`.
-        """
-        stack = np.empty((stop - start, *shape), dtype)
-
-        def fill(first: int, end: int) -> None:
-            for _, index, pixels in self.blocks(start + first, start + end):
-                stack[index - start : index - start + len(pixels)] = derive(index, pixels)
-
-        self.derived.of_frames(name, self.stored_as[start:stop], stack, fill)
-        return stack
 
     def fingerprint(self) -> str:
         """Names these frames, with their poses, probes and masks, also after saving. It reads every frame."""
