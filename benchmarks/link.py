@@ -133,7 +133,8 @@ class Trial:
         time.sleep(max(0, ended_s + SETTLING_S - time.monotonic()))
         count = len(Exam.open(self.folder / "site.dare").snapshot.as_recorded)
         assert count > 0.99 * len(self.scanner.sent)  # The site leaves out a frame whose pose is implausible.
-        wait_for(lambda: self.receiver.error or len(self.exam.snapshot.as_recorded) == count, 150)
+        while (stored := len(self.exam.snapshot.as_recorded)) < count:
+            wait_for(lambda: len(self.exam.snapshot.as_recorded) > stored, 30)
         return time.monotonic() - ended_s
 
     def ssim(self):

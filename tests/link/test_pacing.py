@@ -62,3 +62,15 @@ def test_the_rate_follows_the_link_down_and_up_again():
 def test_loss_and_jitter_are_not_taken_for_a_thin_link(trouble):
     log, _ = run(lambda _: 1, 0.6, 120, **trouble)
     assert mbit_s_in(log, 60, 120) > 0.6
+
+
+def test_an_idle_link_whose_delay_grows_keeps_its_rate():
+    pacer = Pacer()
+    for size, sent_s, arrived_s in [(50, 0, 0.1), (PADDING_BYTES, 0, 0.12)]:
+        pacer.sent(size, sent_s)
+        pacer.answered(arrived_s, arrived_s + 0.1)
+    before = pacer.bytes_per_s
+    for sent_s in np.arange(1, 10, BEAT_S):
+        pacer.sent(60, sent_s)
+        pacer.answered(sent_s + 0.3, sent_s + 0.6)
+    assert (pacer.bytes_per_s, pacer.clocks.round_trip_s) == (before, pytest.approx(0.6))

@@ -44,7 +44,7 @@ from dare.link.video import LOSSLESS, Framing, VideoEncoder, grey_of
 from dare.live.shown import ShownFrame
 
 _LIVE_SHARE, _SHARE_AT_REST = 0.88, 0.4
-"""Of the rate: as a rule, and while a lossless frame stands in for the live one."""
+"""Of the rate: as a rule, and while the picture is calm, so that lossless frames cross quickly."""
 _OVERDUE_S, _OVERDUE_SLOWING = 0.12, 3
 """While receipts are this late, only live frames are sent, and this many times fewer."""
 _RESENT_TRIPS = 1.3
@@ -104,7 +104,8 @@ class Feed:
     def delivered(self) -> bool:
         """Whether the other end's exam has every frame."""
         arrived = self._answered >= self._needed_answers and not self._piecing
-        return arrived and self._marked is self._outbox.revision and not (self._outbox.backlog or self._unstored)
+        owing = self._outbox.backlog or self.status.backlog or self._marked is not self._outbox.revision
+        return arrived and not (owing or self._unstored)
 
     def show(self, frame: ShownFrame) -> None:
         if self._newest:
@@ -164,7 +165,7 @@ class Feed:
     async def _beat(self) -> None:
         while True:
             self._outbox.grow()  # A frame that was shown early is stored with no further word.
-            problem = self._problem()
+            problem, was_owing = self._problem(), self.status.backlog > 0
             self.status = LinkStatus(
                 connected=True,
                 mbit_s=self._bytes.per_s * 8e-6,
@@ -176,6 +177,8 @@ class Feed:
                 problem=problem and problem[:MAX_SENTENCE],
             )
             self._send(self.status)
+            if was_owing:  # The other end must hear that nothing is owed, before this one may leave.
+                self._needed_answers = self._sent
             await asyncio.sleep(BEAT_S)
 
     def _live_wait_s(self) -> float:
@@ -191,7 +194,7 @@ class Feed:
             assert self._newest
             frame, likeness, self._newest_sent = self._newest, self._rest.likeness, True
             now_s, area_px = time.monotonic(), math.prod(frame.pixels.shape[:2])
-            share = _LIVE_SHARE if likeness == Likeness.DIFFERENT else _SHARE_AT_REST
+            share = _SHARE_AT_REST if self._rest.is_calm else _LIVE_SHARE
             slowing = _OVERDUE_SLOWING if self._pacer.overdue_s(now_s) > _OVERDUE_S else 1
             bytes_per_s = share * self._pacer.bytes_per_s
             quantizer = self._quantizers.choose(bytes_per_s, 1 / self._period_s, area_px)
@@ -271,10 +274,10 @@ class Feed:
         )
 
     async def _send_in_pieces(self, coded: CodedFrame) -> None:
-        rest, self._piecing = memoryview(pack(coded)), True
-        while rest:
+        unsent, self._piecing = memoryview(pack(coded)), True
+        while unsent:
             await self._news.until(self._piece_wait_s)
             size = max(_LEAST_PIECE_BYTES, int(_PIECE_S * self._pacer.bytes_per_s))
-            piece, rest = rest[:size], rest[size:]
-            self._send(Piece(data=bytes(piece), last=not rest))
+            piece, unsent = unsent[:size], unsent[size:]
+            self._send(Piece(data=bytes(piece), last=not unsent))
         self._needed_answers, self._piecing = self._sent, False

@@ -24,11 +24,15 @@ _CLOCK_DRIFT = 1e-4
 _QUEUE_S, _LASTING_S = 0.05, 0.2
 """A queue this long that lasts this long means that the rate is too high. One that clears was a lost packet."""
 _ROUND_S = 0.25
-_WARY_S = 10.0
-_GROWTH, _WARY_GROWTH, _CREEP = 2.0, 1.25, 1.04
+"""The rate is raised at most this often, and at most once a round trip."""
+_GROWTH, _CREEP = 2.0, 1.04
+"""The largest step up, and the step that is taken even if no room was seen."""
+_WARY_GROWTH, _WARY_S = 1.25, 10.0
+"""The largest step up for this long after a step down."""
 _DEEPEST_CUT = 0.5
 """Of one step down. While the queue lasts, more follow."""
 _TIMER_S = 0.002
+"""No time is measured more finely than this."""
 
 
 @dataclass(slots=True)
@@ -138,7 +142,8 @@ class Pacer:
         # The slowest message may have waited for a lost packet, which says nothing of the rate.
         others = sorted(self._queued)[:-1]
         busy_s, size = sum(busy_s for busy_s, _ in others), sum(size for _, size in others)
-        if busy_s >= _LASTING_S:
+        # If only small messages are late, the delay has grown, and no queue of ours is to blame.
+        if busy_s >= _LASTING_S and any(size >= _SMALL_BYTES for _, size in self._queued):
             # With a queue before it, the link delivers at its full rate.
             self._approach(size / busy_s, _DEEPEST_CUT, 1)
             self.free_s = now_s - self.clocks.round_trip_s

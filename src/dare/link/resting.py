@@ -22,6 +22,8 @@ class RestWatch:
     def __init__(self) -> None:
         self.likeness = Likeness.DIFFERENT
         """Of the newest frame to the last lossless one that was sent."""
+        self.is_calm = False
+        """Whether the probe rests, and the picture changes only by noise."""
         self._newest: ShownFrame | None = None
         self._anchor: ShownFrame | None = None
         """The frame at which the probe stopped."""
@@ -33,6 +35,8 @@ class RestWatch:
         if not (self._anchor and (_same_place(self._anchor, frame) or _same_pixels(self._anchor, frame))):
             self._anchor, self._due_s = frame, now_s + _REST_S
         self.likeness = _likeness(self._lossless, frame)
+        awaits_lossless = now_s >= self._due_s and _likeness(self._anchor, frame) != Likeness.DIFFERENT
+        self.is_calm = awaits_lossless or self.likeness != Likeness.DIFFERENT
 
     def wait_s(self, now_s: float) -> float:
         """Until the newest frame should be sent losslessly."""
@@ -46,14 +50,14 @@ class RestWatch:
             self._due_s = now_s + max(_RENEW_S, now_s - began_s)
 
 
-def _likeness(lossless: ShownFrame | None, frame: ShownFrame) -> Likeness:
-    if lossless is None or lossless.pixels.shape != frame.pixels.shape:
+def _likeness(earlier: ShownFrame | None, frame: ShownFrame) -> Likeness:
+    if earlier is None or earlier.pixels.shape != frame.pixels.shape:
         return Likeness.DIFFERENT
-    if _same_pixels(lossless, frame):
+    if _same_pixels(earlier, frame):
         return Likeness.IDENTICAL
-    if not _same_place(lossless, frame):
+    if not _same_place(earlier, frame):
         return Likeness.DIFFERENT
-    one, other = (np.asarray(Image.fromarray(each.pixels).reduce(_BLOCK_PX), np.int16) for each in (lossless, frame))
+    one, other = (np.asarray(Image.fromarray(each.pixels).reduce(_BLOCK_PX), np.int16) for each in (earlier, frame))
     return Likeness.ALIKE if np.abs(one - other).max() <= _NOISE_LEVELS else Likeness.DIFFERENT
 
 

@@ -16,6 +16,7 @@ POSE_NAME, STATUS_NAME = "TargetToReference", "Steering"
 STALE_S = 0.2
 """A pose that is this much older than the link's delay explains is dropped."""
 _STOPPED_S = 0.3
+"""Steering has stopped once no fresh pose has come for this long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,9 +101,9 @@ class SteeringServer(Running):
                 seen = self._pose
             if left.is_set():
                 return
-            messages = [_status(seen is not None)] if steering != (seen is not None) else []
-            if steering := seen is not None:
-                assert seen
+            was_steering, steering = steering, seen is not None
+            messages = [_status(steering)] if steering != was_steering else []
+            if seen:
                 messages.append(_transform(seen))
 
 
