@@ -29,7 +29,7 @@ export function useKeyboard(probe, actions, clutch) {
   });
 
   addEventListener("keydown", (event) => {
-    const { code } = event;
+    const code = isUndo(event) ? "KeyZ" : event.code;
     pace = event.shiftKey ? FINE : 1;
     tabbed ||= code === "Tab";
     if (event.metaKey) heldSince.clear(); // macOS sends no keyup while Command is down.
@@ -55,12 +55,13 @@ export function useKeyboard(probe, actions, clutch) {
   addEventListener("pointerdown", () => (tabbed = false), true);
 }
 
+const isUndo = ({ key, ctrlKey, metaKey }) => (ctrlKey || metaKey) && key === "z";
+
 /** A control that was reached with Tab keeps the keys that it uses. One that was clicked leaves them to the probe. */
-function isOurs({ code, key, target, ctrlKey, metaKey, altKey }, tabbed) {
+function isOurs(event, tabbed) {
+  const { code, target, ctrlKey, metaKey, altKey } = event;
   if (altKey || target.matches(".typed") || $("dialog[open]")) return false;
-  if (ctrlKey || metaKey) return code === "KeyZ" && key === "z";
-  const own = target.matches("select, [type=range]")
-    ? /^(Arrow|Space|Home)/
-    : target.matches("button, input") && /^Space/;
-  return !(tabbed && own && own.test(code));
+  if (ctrlKey || metaKey) return isUndo(event);
+  if (tabbed && target.matches("select, [type=range]")) return !/^(Arrow|Space|Home)/.test(code);
+  return !(tabbed && target.matches("button, input") && code === "Space");
 }

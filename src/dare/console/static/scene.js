@@ -132,16 +132,9 @@ export class Scene {
 
   #showKey() {
     const { exam, skin, live } = this.#parts;
-    const { passes } = exam;
-    const entries = passes.slice(-MOST_NAMED_PASSES).map((pass) => [[exam.colourOf(pass)], `pass ${pass}`]);
-    if (passes.length > MOST_NAMED_PASSES)
-      entries.unshift([
-        passes
-          .slice(0, -MOST_NAMED_PASSES)
-          .slice(-4)
-          .map((pass) => exam.colourOf(pass)),
-        "earlier",
-      ]);
+    const entries = exam.passes.slice(-MOST_NAMED_PASSES).map((pass) => [[exam.colourOf(pass)], `pass ${pass}`]);
+    const earlier = new Set(exam.passes.slice(0, -MOST_NAMED_PASSES).map((pass) => exam.colourOf(pass)));
+    if (earlier.size) entries.unshift([[...earlier], "earlier"]);
     if (skin.points.length) entries.push([[ink("skin")], "skin"]);
     if (live.plane) entries.push([[ink("live")], "live", "line"]);
     if (this.#key === (this.#key = entries.join())) return;

@@ -13,6 +13,10 @@ export function useUndo(probe) {
   let movedAt = -Infinity;
   let lastKey = null;
   const beginStep = () => (movedAt = -Infinity);
+  const onKey = ({ code }) => {
+    if (code !== lastKey) beginStep();
+    lastKey = code;
+  };
   const show = () => $("#undo").toggleAttribute("disabled", !steps.length);
 
   probe.moved.listen(() => {
@@ -27,7 +31,7 @@ export function useUndo(probe) {
     show();
   });
   addEventListener("pointerdown", beginStep, true);
-  addEventListener("keydown", ({ code }) => code !== lastKey && (beginStep(), (lastKey = code)), true);
+  addEventListener("keydown", onKey, true);
 
   return () => {
     while (steps.at(-1)?.plane.distanceMm(probe.plane) < SAME_MM) steps.pop();
