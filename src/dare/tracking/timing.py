@@ -1,7 +1,6 @@
 """Poses at other times than those at which they were measured, by PLUS's rules."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats
 from dare.tracking.transforms import OK, Track
@@ -35,6 +34,8 @@ def track_at(track: Track, times_s: Floats, wanted_s: Floats, max_gap_s: float =
 
 def blend(start: Floats, end: Floats, share: Floats) -> Floats:
     """The poses a `share` of the way from `start` to `end`. Scale and skew, if they carry any, are kept."""
+    from scipy.spatial.transform import Rotation  # Slow to load, and every command imports this module.
+
     start_turn, end_turn = nearest_rotation(start[:, :3, :3]), nearest_rotation(end[:, :3, :3])
     undo_start, undo_end = np.swapaxes(start_turn, 1, 2), np.swapaxes(end_turn, 1, 2)
     step = Rotation.from_matrix(undo_start @ end_turn).as_rotvec() * share[:, None]
