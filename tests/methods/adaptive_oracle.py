@@ -57,8 +57,11 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     axes = np.column_stack([pose[:3, :2], key["normal"]])
     u, v, distance = np.moveaxis((points - pose[:3, 3]) @ np.linalg.inv(axes).T, -1, 0)
     widest, travel = (0.84 * max([link[field] for link in key["links"]], default=0) for field in (1, 2))
-    least = min(max(travel, 0.21 * key["pixel"]), 0.21) if len(key["links"]) == 2 else max(0.25, key["pixel"])
-    if abs(distance).min() > max(widest, least):
+    least, lone = (
+        min(0.21 * key["pixel"], 0.21) if len(key["links"]) == 2 else max(0.25, key["pixel"]),
+        min(travel, 0.21),
+    )
+    if abs(distance).min() > max(widest, least, lone):
         return None
 
     def share_of(frame):
@@ -68,7 +71,7 @@ def layer(sweep, key, plane, face_mm, points, k_beam, k_normal):
     for other, _, _ in key["links"]:
         towards = np.sign(distance) * (distance - (points - other["pose"][:3, 3]) @ other["normal"])
         gap, share_there = np.maximum(gap, towards), np.where(towards > gap, share_of(other), share_there)
-    reach = np.maximum(np.minimum(0.84 * gap, max(widest, least)), least)
+    reach = np.maximum(np.minimum(0.84 * gap, max(widest, least, lone)), np.maximum(least, lone - 2 * gap))
     phase = np.minimum(abs(distance) / reach, 1)
     share = share_of(key) + (share_there - share_of(key)) * abs(distance) * gap / np.maximum(gap, reach) ** 2
 

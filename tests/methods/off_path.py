@@ -6,7 +6,8 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d, map_coordinates
 import dare
 from dare.geometry import moved, pixel_size_mm, unit, with_normal
 from dare.simulation import LIMB_LINEAR, Hand, Scanner, Tissue, Tracker, limb, liver, scan
-from dare.simulation.body import BONE
+from dare.simulation.body import BLOOD, BONE, CYST
+from tests.scenes import world_points
 
 MOVES = {
     "presses 3 mm": {"offset_mm": (0, 3, 0)},
@@ -71,13 +72,15 @@ def bone_shifts_mm(passes, middle, indexes, surface):
         shifts[name] = bone_depth_mm(volume.reslice_many(asked).image, asked, surface) - recorded
     others = dare.reconstruct([each for each in passes if each is not sweep])
     shifts["predicts another pass"] = bone_depth_mm(others.reslice_many(poses).image, poses, surface) - recorded
+    rigid = others.reslice_many(poses, follow_tissue=False, follow_beam=False).image
+    shifts["predicts it with no correction"] = bone_depth_mm(rigid, poses, surface) - recorded
     return shifts
 
 
 def under_ribs(transducer, **options):
     """Previews from a pass tilted by 13 degrees: the share that is trusted and falsely dark, the share that is
     trusted, and how bright vessels are beside the tissue around them."""
-    _, (tilted, upright) = passes_over(liver(), transducer, [(13, 0), (0, 0)], frames=24, length_mm=14)
+    scanner, (tilted, upright) = passes_over(liver(), transducer, [(13, 0), (0, 0)], frames=24, length_mm=14)
     volume, found = dare.reconstruct(tilted), []
     picture = np.ones(upright.shape, bool) if upright.mask is None else upright.mask
     for pose, frame in zip(upright.image_to_world[8:17:4], upright.frames[8:17:4], strict=True):
@@ -86,7 +89,9 @@ def under_ribs(transducer, **options):
         share = gaussian_filter(1.0 * view.covered, sigma) + 1e-9
         ours, truth = (gaussian_filter(1.0 * image * view.covered, sigma) / share for image in (view.image, frame))
         trusted, tissue = view.confidence > 0.5, np.median(truth[view.covered])
-        vessels = trusted & (truth < 0.3 * tissue)
+        points = world_points(pose, upright.shape).reshape(-1, 3)
+        fluid = [part.distance_mm(points) < -1 for medium in (BLOOD, CYST) for part in scanner.phantom.parts_of(medium)]
+        vessels = trusted & np.any(fluid, axis=0).reshape(upright.shape)
         dark = trusted & (ours < 0.7 * truth) & (truth > 0.5 * tissue)
-        found.append((dark[picture].mean(), trusted[picture].mean(), np.median(ours[vessels]) / tissue))
+        found.append((dark[picture].mean(), trusted[picture].mean(), view.image[vessels].mean() / tissue))
     return np.mean(found, axis=0)

@@ -12,6 +12,8 @@ from dare.kernels import plain
 from dare.kernels.lanes import FLAG, WIDTH, Call, ints, primitive
 
 PATCH_PX = 8
+STRIP_ROWS, STRIP_COLUMNS = 4, 16
+"""The same 64 bytes as a strip. A few of them hold a neighbourhood that is too large for a patch."""
 _BYTE, _WORD, _ROW = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -33,6 +35,15 @@ def _load_patch(call: Call) -> Any:
     for number, row in enumerate(_rows(call, PATCH_PX)):
         patch = call.builder.insert_element(patch, call.builder.load(row, align=1), _WORD(number))
     return call.builder.bitcast(patch, call.values[0].type)
+
+
+def _load_strip(call: Call) -> Any:
+    builder, line = call.builder, ir.VectorType(_BYTE, STRIP_COLUMNS)
+    parts = [builder.load(builder.bitcast(row, line.as_pointer()), align=1) for row in _rows(call, STRIP_ROWS)]
+    while len(parts) > 1:
+        both = ir.Constant(ir.VectorType(_WORD, 2 * parts[0].type.count), list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(*parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+    return builder.bitcast(parts[0], call.values[0].type)
 
 
 def _pick_bytes(call: Call) -> Any:
@@ -69,7 +80,13 @@ has_patches = primitive("has_patches", lambda _: FLAG, lambda call: ir.IntType(1
 """has_patches(lanes): a constant. `load_patch` and `pick_bytes` may be used only where it is true."""
 load_patch = primitive("load_patch", ints, _load_patch, None)
 """load_patch(lanes, address, stride)"""
+has_strips = primitive(
+    "has_strips", lambda _: FLAG, lambda call: ir.IntType(1)(_has(call, "avx512vbmi")), lambda _: False, "false"
+)
+"""has_strips(lanes): a constant, true where picking from several strips is quicker than gathering."""
+load_strip = primitive("load_strip", ints, _load_strip, None)
+"""load_strip(lanes, address, stride)"""
 pick_bytes = primitive("pick_bytes", ints, _pick_bytes, None)
-"""pick_bytes(patch, places): each byte of `places`, 8 row + column modulo 64, becomes that pixel."""
+"""pick_bytes(patch, places): each byte of `places`, counted along the rows modulo 64, becomes that pixel."""
 prefetch_rows = primitive("prefetch_rows", lambda *_: types.none, _prefetch_rows, plain.nothing)
 """prefetch_rows(lanes, address, stride): start four rows on their way to the cache. Any address is safe."""

@@ -8,7 +8,7 @@ from dare.kernels.ramps import clamped, mixed, ramp
 from dare.methods.adaptive.deformation import lift_mm, place_in_frame
 from dare.methods.adaptive.echo_maps import cell_at
 from dare.methods.adaptive.echoes import PEDESTAL
-from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, EDGE_MAP, ENTRY, NODE, PIXELS, VIEWER
+from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, EDGE_MAP, ENTRY, NODE, PIXELS, TILE, VIEWER
 from dare.methods.adaptive.looks import LOOK, beam_place
 from dare.methods.adaptive.sample import read_frame
 from dare.methods.adaptive.survey import seeing
@@ -21,10 +21,11 @@ from dare.methods.adaptive.weights import (
     cost_at,
     lowered_limit,
     presence_at,
+    reach_at,
     weighted,
 )
 
-HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.31
+HALF_CONFIDENCE_MM, HALF_CONFIDENCE_RAD = 1.5, 0.35
 _SKIN_MARGIN_MM = 0.4
 _SAME_VISIT_MM, _OTHER_VISIT_MM = 4.0, 10.0
 """Along the exam's path."""
@@ -34,12 +35,12 @@ Corners = tuple[int, int, Lanes, Lanes, Lanes, Lanes]
 
 
 @step
-def _corners(nodes: Array, first_node: int, node_columns: int, cell_px: int, column: Lanes, row: Lanes) -> Corners:
-    left, top = first_lane(column) // cell_px, first_lane(row) // cell_px
+def _corners(nodes: Array, first_node: int, node_columns: int, per_cell: float, x: Lanes, y: Lanes) -> Corners:
+    across, down = x * per_cell + 1e-4, y * per_cell + 1e-4
+    left, top = to_int(first_lane(across)), to_int(first_lane(down))
     upper = to_int((first_node + top * node_columns + left) * NODE.size)
     lower = to_int(upper + node_columns * NODE.size)
-    per_cell = 1.0 / to_float(cell_px)
-    across, down = to_float(column - left * cell_px) * per_cell + 1e-6, to_float(row - top * cell_px) * per_cell + 1e-6
+    across, down = across - to_float(left), down - to_float(top)
     w0, w1 = (1.0 - across) * (1.0 - down) * item(nodes, upper), across * (1.0 - down) * item(nodes, upper + NODE.size)
     w2, w3 = (1.0 - across) * down * item(nodes, lower), across * down * item(nodes, lower + NODE.size)
     per_total = 1.0 / (w0 + w1 + w2 + w3 + 1e-30)
@@ -72,7 +73,7 @@ def blend(
     viewers: Array,
     own: Array,
     looks: Array,
-    spans: Array,
+    tiles: Array,
     lists: Array,
     entries: Array,
     addresses: Array,
@@ -86,7 +87,7 @@ def blend(
     asked_depth_mm, follows, extra_mm, relight, conflict, newest_mm = zero, zero, zero, zero, zero, zero
     gain, level, surveyed_doubt, under_skin = zero + 1.0, zero, zero, zero == 0.0
     if item(viewers, viewer + VIEWER.surveyed) > 0:
-        corners = _corners(nodes, first_node, node_columns, to_int(item(own, LOOK.cell_px)), column, row)
+        corners = _corners(nodes, first_node, node_columns, item(own, LOOK.per_cell), x, y)
         gain, surveyed_doubt = _surveyed(nodes, corners, NODE.gain), _surveyed(nodes, corners, NODE.doubt)
         gain = where(gain > 0.0, gain, 1.0)
         relight, conflict = _surveyed(nodes, corners, NODE.relight), _surveyed(nodes, corners, NODE.conflict)
@@ -107,23 +108,24 @@ def blend(
     limit, dearest, first_cost = zero + NO_LIMIT, zero, zero
     presence = (zero, zero)
     grey, doubt = presence, presence
-    for place in range(item(spans, 2 * tile), item(spans, 2 * tile + 1)):
+    for place in range(item(tiles, tile + TILE.start), item(tiles, tile + TILE.stop)):
         index = item(lists, place)
         at = index * ENTRY.size
-        if not any_lane(first_cost + limit > item(entries, at + ENTRY.cost)):
+        if not any_lane(first_cost + limit > item(entries, at + ENTRY.least_cost)):
             break
         distance = at_pixel(entries, at + ENTRY.distance, x, y)
         if not any_lane(abs(distance) < item(entries, at + ENTRY.reach_mm)):
             continue
-        here, ahead, travelled = presence_at(entries, at, x, y, distance)
+        reach, gap, ahead = reach_at(entries, at, x, y, distance)
         cost, angle_squared = cost_at(entries, at, asked, item(viewers, viewer + VIEWER.k_beam))
-        wanted = (here > 0.0) & (cost < first_cost + limit)
+        wanted = (abs(distance) < reach) & (cost < first_cost + limit)
         if not any_lane(wanted):
             continue
         if item(used, index) == 0:
             used[index] = 1
 
         look, bytes_of = int(item(entries, at + ENTRY.look)), ADDRESSES * index
+        here, travelled = presence_at(entries, at, abs(distance), reach, gap, ahead)
         u, v = place_in_frame(entries, at, x, y, ahead, travelled)
         beam, depth = zero, zero
         if presses or shaded:

@@ -64,6 +64,7 @@ class FrameBounds(Record):
     normal: Vector
     radius_mm: float
     reach_mm: float
+    is_key: bool
 
 
 class FrameChain:
@@ -121,6 +122,7 @@ def _link(poses: Array, looks: Array, frames: Array, bounds: Array, start: int) 
         look = looks[frame.look]
         _place(frame, bounds[index], pose, look)
         frame.last_key, frame.stretch_start, frame.previous, frame.next = index, index, -1, -1
+        bounds[index].is_key = True
         if index == 0:
             continue
 
@@ -131,6 +133,7 @@ def _link(poses: Array, looks: Array, frames: Array, bounds: Array, start: int) 
         frame.path_mm = key.path_mm + (moved if same_pass else BETWEEN_PASSES_MM)
         if same_pass and key.look == frame.look and moved < NEW_GROUND_PX * min(frame.pixel_u_mm, frame.pixel_v_mm):
             frame.last_key, frame.stretch_start = before.last_key, before.stretch_start
+            bounds[index].is_key = False
         elif same_pass and dot(vector(frame.normal), vector(key.normal)) >= MAX_TURN:
             frame.gap_mm = min(1.07 * gap, MAX_REACH_MM / SUPPORT)  # Within MAX_TURN, the other normal gives no more.
             face = point_at(pose, look.face_u, look.face_v)

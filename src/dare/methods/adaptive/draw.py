@@ -6,7 +6,7 @@ from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, first_lane, on_cpu
 from dare.kernels.patches import prefetch_rows
 from dare.methods.adaptive.blend import blend
-from dare.methods.adaptive.entry import ADDRESSES, ENTRY, PIXELS, VIEWER
+from dare.methods.adaptive.entry import ADDRESSES, ENTRY, PIXELS, TILE, VIEWER
 from dare.methods.adaptive.looks import LOOK
 from dare.methods.adaptive.weights import FULL_PRESENCE, at_pixel
 
@@ -17,23 +17,16 @@ _LIKELY_READ = 1 - 1 / FULL_PRESENCE
 
 @step
 def _look_ahead(
-    thread: Lanes,
-    x: float,
-    y: float,
-    tile: int,
-    looks: Array,
-    spans: Array,
-    lists: Array,
-    entries: Array,
-    addresses: Array,
+    thread: Lanes, tile: int, looks: Array, tiles: Array, lists: Array, entries: Array, addresses: Array
 ) -> None:
-    """Start a tile's pixels on their way to the cache. (x, y) is its middle. Each 16 threads take one of its frames."""
-    first = item(spans, 2 * tile)
-    for place in range(first + first_lane(thread) // 16, item(spans, 2 * tile + 1), 16):
-        index, cheapest = item(lists, place), item(entries, item(lists, first) * ENTRY.size + ENTRY.cost)
+    """Start a tile's pixels on their way to the cache. Each 16 threads take one of its frames."""
+    first = item(tiles, tile + TILE.start)
+    for place in range(first + (first_lane(thread) >> 4), item(tiles, tile + TILE.stop), 16):
+        index, cheapest = item(lists, place), item(entries, item(lists, first) * ENTRY.size + ENTRY.least_cost)
         at = index * ENTRY.size
-        if item(entries, at + ENTRY.cost) > cheapest + _LIKELY_READ:
+        if item(entries, at + ENTRY.least_cost) > cheapest + _LIKELY_READ:
             break
+        x, y = item(tiles, tile + TILE.left) + TILE_PX / 2, item(tiles, tile + TILE.top) + TILE_PX / 2
         columns = int(item(looks, int(item(entries, at + ENTRY.look)) + LOOK.columns))
         u, v = int(at_pixel(entries, at + ENTRY.u, x, y)), int(at_pixel(entries, at + ENTRY.v, x, y))
         pixels = item(addresses, ADDRESSES * index + PIXELS)
@@ -45,7 +38,7 @@ def _look_ahead(
 def draw_tiles(
     block: int,
     thread: Lanes,
-    tiles: Array,
+    chosen: Array,
     rows: int,
     columns: int,
     node_rows: int,
@@ -53,7 +46,7 @@ def draw_tiles(
     viewers: Array,
     own: Array,
     looks: Array,
-    spans: Array,
+    tiles: Array,
     lists: Array,
     entries: Array,
     addresses: Array,
@@ -62,20 +55,18 @@ def draw_tiles(
     image: Array,
     confidence: Array,
 ) -> None:
-    """A grid kernel, with a block for each tile. Sixteen lanes form a square, which few frames cross at any angle."""
-    tile, down, across = item(tiles, block), (rows + TILE_PX - 1) // TILE_PX, (columns + TILE_PX - 1) // TILE_PX
-    left, top, plane = tile % across * TILE_PX, tile // across % down * TILE_PX, tile // (across * down)
+    """A grid kernel with a block for each chosen tile. Sixteen lanes form a square, which few frames cross."""
+    tile = item(chosen, block) * TILE.size
+    left, top, plane = item(tiles, tile + TILE.left), item(tiles, tile + TILE.top), item(tiles, tile + TILE.plane)
     if on_cpu():
-        following = min(tile + 1, len(spans) - 1)
-        x, y = left + 1.5 * TILE_PX, top + 0.5 * TILE_PX
-        _look_ahead(thread, x, y, following, looks, spans, lists, entries, addresses)
+        _look_ahead(thread, min(tile + TILE.size, len(tiles) - TILE.size), looks, tiles, lists, entries, addresses)
     column, row = ((thread & 3) | ((thread >> 2) & 12)) + left, (((thread >> 2) & 3) | ((thread >> 4) & 12)) + top
     inside = (column < columns) & (row < rows)
     if any_lane(inside):
         viewer, first_node = plane * VIEWER.size, plane * node_rows * node_columns
         grey, sure = blend(
             column, row, tile, viewer, first_node, node_columns,
-            viewers, own, looks, spans, lists, entries, addresses, used, nodes,
+            viewers, own, looks, tiles, lists, entries, addresses, used, nodes,
         )  # fmt: skip
         pixel = (row + plane * rows) * columns + column
         if any_lane((column >= columns) | (row >= rows)):

@@ -123,7 +123,7 @@ def _between(cell: Lanes, count: float) -> tuple[Lanes, Lanes]:
 
 @step
 def _depth_cell(looks: Array, at: int, depth_px: Lanes) -> tuple[Lanes, Lanes]:
-    cell = (depth_px - item(looks, at + LOOK.first_depth)) * (1.0 / item(looks, at + LOOK.cell_px))
+    cell = (depth_px - item(looks, at + LOOK.first_depth)) * item(looks, at + LOOK.per_cell)
     return _between(cell, item(looks, at + LOOK.depths))
 
 

@@ -156,8 +156,9 @@ def _depth_gain(greys: Array, cell_mm: float, levels: Array, gain: Array) -> Non
 
 @step
 def _transmission(brightest: float, darkest: float) -> float:
+    bright = darkest * mixed(1 / _PLAIN[1], _PLAIN[1], ramp(darkest, _PLAIN[1], 1.3))
     shadow = brightest * mixed(1.0, 1 / _PLAIN[0], ramp(brightest, 0.6, _PLAIN[0]))
-    return float(clamped(shadow if brightest < _PLAIN[0] else max(darkest / _PLAIN[1], 1.0), LEAST_TRANSMISSION, 1.9))
+    return float(clamped(shadow if brightest < _PLAIN[0] else max(bright, 1.0), LEAST_TRANSMISSION, 1.9))
 
 
 @step
@@ -166,12 +167,12 @@ def _trace_beam(shares: Array, gain: Array, echoes: float, cells: Array) -> floa
     last = len(shares) - 1
     while last > 0 and shares[last] == 0:
         last -= 1
-    brightest, darkest = 0.0, 9.0
+    brightest = total = count = 0.0
     for depth in range(int(last * (1 - _LAST_BLOCK)), last + 1):
         if shares[depth] > 0:
-            brightest, darkest = max(brightest, shares[depth]), min(darkest, shares[depth])
-    if brightest == 0:
-        brightest = darkest = 1.0
+            brightest, total, count = max(brightest, shares[depth]), total + shares[depth], count + 1
+    brightest, darkest = (brightest, total / count) if count else (1.0, 1.0)
+    typical = darkest
     unshadowed, shadow_at, reflector_at, grey_below = float(ramp(brightest, 0.45, 0.65)), 0.0, np.inf, 0.0
     for depth in range(len(shares) - 1, -1, -1):
         share = shares[depth]
@@ -183,7 +184,8 @@ def _trace_beam(shares: Array, gain: Array, echoes: float, cells: Array) -> floa
             # In a dark picture a shadow is hardly darker, and bone shows as a bright echo with none like it beneath.
             if reflector_at == np.inf and share > 1.4 and share * gain[depth] > 1.8 * grey_below > 0:
                 reflector_at = depth + 0.5
-            brightest, darkest = max(brightest, share), min(darkest, share)
+            typical = min(0.7 * typical + 0.3 * share, share / 0.75)  # Without speckle's dips, but with a cyst's.
+            brightest, darkest = max(brightest, share), min(darkest, typical)
         transmission = _transmission(brightest, darkest)
         cells[depth, 0] = int(mixed(1.0, transmission, echoes) / SHARE_UNIT + 0.5)
         cells[depth, 1] = int(min(share / transmission if share > 0 else 1.0, 1.5) / SHARE_UNIT + 0.5)

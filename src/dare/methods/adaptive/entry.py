@@ -32,6 +32,16 @@ class Viewer(Record, number=np.float32):
     separates: float
 
 
+class Tile(Record, number=np.int32):
+    """A square of pixels, or of the survey's nodes. lists[start:stop] are the entries that can touch it."""
+
+    start: int
+    stop: int
+    left: int
+    top: int
+    plane: int
+
+
 class Jitter(Record, number=np.float32):
     """On one of a frame's axes, in its pixels."""
 
@@ -50,11 +60,15 @@ class Jitter(Record, number=np.float32):
 class Entry(Record, number=np.float32):
     """One frame, as one plane's pixels see it."""
 
-    cost: float
+    least_cost: float
+    """At any pixel. Entries are listed in its order."""
     distance: Affine
     """Signed mm from the frame's plane."""
     reach_mm: float
     least_reach_mm: float
+    lone_reach_mm: float
+    """How far it reaches on a side where no neighbour lies."""
+    cost: float
     gap_next: Affine
     """How much less the distance is from each neighbour's plane."""
     gap_previous: Affine
@@ -120,7 +134,7 @@ class Node(Record, number=np.float32):
     passed: float
 
 
-VIEWER, JITTER, ENTRY, NODE = Viewer.offsets(), Jitter.offsets(), Entry.offsets(), Node.offsets()
+VIEWER, TILE, JITTER, ENTRY, NODE = (record.offsets() for record in (Viewer, Tile, Jitter, Entry, Node))
 
 PIXELS, EDGE_MAP, ECHO_MAP, ADDRESSES = range(4)
 """The columns of the table that says where an entry's bytes lie. An address may be 0."""

@@ -5,7 +5,7 @@ from dare.kernels.access import gather, item, scatter
 from dare.kernels.compile import step
 from dare.kernels.grid import THREADS
 from dare.kernels.lanes import Lanes, any_lane, smaller, to_float, to_int, where
-from dare.kernels.ramps import clamped, mixed
+from dare.kernels.ramps import clamped, mixed, ramp
 from dare.methods.adaptive.echoes import LEAST_TRANSMISSION
 from dare.methods.adaptive.entry import NODE
 from dare.methods.adaptive.looks import LOOK, beam_place, pixel_at
@@ -48,7 +48,9 @@ def trace_beams(block: int, thread: Lanes, rows: int, columns: int, own: Array, 
         known = reached > 0.0
         left = where(known, where(was_known, left, smaller(left, reached)), left)
         passed = _interpolated(nodes, first + NODE.passed, NODE.size, columns, rows, x, y, inside)
-        left, was_known = clamped(left * where(inside, passed, 1.0), LEAST_TRANSMISSION, _MOST_TRANSMISSION), known
+        # What fades inside a frame's shadow says nothing to a beam that has much more sound left.
+        passed = mixed(1.0, where(inside, passed, 1.0), where(known, ramp(reached / left, 0.55, 0.85), 1.0))
+        left, was_known = clamped(left * passed, LEAST_TRANSMISSION, _MOST_TRANSMISSION), known
         scatter(sound, thread + (block * depths + depth) * beams, left, thread < beams)
 
 
@@ -70,4 +72,6 @@ def light_nodes(block: int, thread: Lanes, rows: int, columns: int, own: Array, 
     depth = (depth - item(own, LOOK.first_depth)) * (1.0 / cell_px)
     left = _interpolated(sound, plane * depths * beams, 1, beams, depths, beam, depth, wanted)
     scatter(nodes, node + NODE.gain, gather(nodes, node + NODE.gain, wanted) * mixed(1.0, left, relight), wanted)
-    scatter(nodes, node + NODE.doubt, gather(nodes, node + NODE.doubt, wanted) + relight * doubt_of_shade(left), wanted)
+    # A new shadow is least sure at its edges.
+    doubt = relight * doubt_of_shade(left) * ramp(left, 0.22, 0.45)
+    scatter(nodes, node + NODE.doubt, gather(nodes, node + NODE.doubt, wanted) + doubt, wanted)

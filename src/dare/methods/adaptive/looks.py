@@ -42,6 +42,7 @@ class Look(Record, number=np.float32):
     origin_v: float
     face_radius: float
     cell_px: float
+    per_cell: float
     first_beam: float
     per_beam: float
     last_beam: float
@@ -57,7 +58,7 @@ LOOK = Look.offsets()
 
 def cell_px_of(shape: Shape) -> int:
     """A multiple of 4, so that a square of 16 lanes never straddles two cells."""
-    return 4 * -(-max(shape) // (4 * _CELLS_ALONG_A_SIDE))
+    return 4 * max(1, round(max(shape) / (4 * _CELLS_ALONG_A_SIDE)))
 
 
 def look_of(shape: Shape, probe: Probe, mask: Mask | None) -> Array:
@@ -91,6 +92,7 @@ def look_of(shape: Shape, probe: Probe, mask: Mask | None) -> Array:
         origin_v=origin[1],
         face_radius=radius,
         cell_px=cell_px,
+        per_cell=1 / cell_px,
         first_beam=across.min(),
         per_beam=1 / beam_step,
         last_beam=np.ptp(across) / beam_step,

@@ -20,7 +20,7 @@ from dare.methods.adaptive.echoes import map_bytes
 from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, EDGE_MAP, NODE, PIXELS
 from dare.methods.adaptive.lighting import light_nodes, trace_beams
 from dare.methods.adaptive.looks import Looks, asked_look, look_of
-from dare.methods.adaptive.plan import Plan, groups_of, make_plan
+from dare.methods.adaptive.plan import Plan, groups_of, make_plan, skip_outside
 from dare.methods.adaptive.revisits import revisits
 from dare.methods.adaptive.sighting import Asked, ExamTables, is_surveyed
 from dare.methods.adaptive.survey import survey_nodes
@@ -87,7 +87,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         added = np.arange(len(earlier._snapshot) if earlier else 0, len(snapshot))
         self._device.preload(self._frames, snapshot.stored_as[added])
         with snapshot.store.holding(snapshot.stored_as[added], load=False) as addresses:
-            at_hand = added[(addresses != 0) & (self._chain.frames["last_key"][added] == added)]
+            at_hand = added[(addresses != 0) & self._chain.bounds["is_key"][added]]
         self._echo_maps.addresses(snapshot, self._looks, at_hand)
 
     @classmethod
@@ -115,7 +115,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
 
     def reslice(self, plane: Plane, settings: AdaptiveSettings) -> View:
         image, confidence = self._device.blank_stack(1, plane.shape)
-        self._render(plane.image_to_world[None], plane, settings, image, confidence)
+        self._render([plane], settings, image, confidence)
         return View(self._device.to_host(image)[0], confidence[0])
 
     def reslice_many(self, planes: Sequence[Plane], settings: AdaptiveSettings, on_device: bool) -> View:
@@ -125,13 +125,16 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         for _, batch in groupby(range(len(planes)), lambda index: (index // at_once, planes[index].probe)):
             indices = list(batch)
             part = slice(indices[0], indices[-1] + 1)
-            poses = np.array([plane.image_to_world for plane in planes[part]])
-            self._render(poses, planes[part.start], settings, image[part], confidence[part])
+            self._render(planes[part], settings, image[part], confidence[part])
         return View(image if on_device else self._device.to_host(image), confidence)
 
-    def _render(self, poses: Array, like: Plane, settings: AdaptiveSettings, image: Array, confidence: Array) -> None:
+    def _render(self, planes: Sequence[Plane], settings: AdaptiveSettings, image: Array, confidence: Array) -> None:
+        like, poses = planes[0], np.array([plane.image_to_world for plane in planes])
         asked, own = self._asked(like, settings), asked_look(like.shape, like.probe)
         plan = make_plan(poses, own, asked, self._tables)
+        for index, plane in enumerate(planes):
+            if plane.mask is not None:
+                skip_outside(plan, index, plane.mask)
         addresses = np.empty((len(plan.frames), ADDRESSES), np.int64)
         addresses[:, EDGE_MAP] = self._looks.edge_addresses[self._chain.frames["look"][plan.frames]]
         groups = groups_of(like.shape)
@@ -139,22 +142,22 @@ class AdaptiveModel(Model[AdaptiveSettings]):
         shared = flat(plan.viewers), flat(own), flat(self._looks.table)
         if is_surveyed(asked):
             addresses[:, ECHO_MAP], _held = self._echo_maps.addresses(self._snapshot, self._looks, plan.frames)
-            count = len(plan.group_spans)
+            count = len(plan.groups)
             nodes = self._device.xp.empty(count * WIDTH * NODE.size, np.float32)
-            lists = plan.group_spans, plan.lists, flat(plan.entries), addresses
-            self._device.run(survey_nodes, -(-count // WIDTH), count, *groups, *shared, *lists, nodes, effort=16)
+            lists = flat(plan.groups, np.int32), plan.lists, flat(plan.entries), addresses
+            self._device.run(survey_nodes, -(-count // WIDTH), count, *node_shape, *shared, *lists, nodes, effort=16)
         if asked.relights:
-            sound = self._device.xp.empty(len(poses) * int(own[0].beams * own[0].depths), np.float32)
+            sound = self._device.xp.empty(len(poses) * int(own["beams"][0] * own["depths"][0]), np.float32)
             self._device.run(trace_beams, len(poses), *node_shape, shared[1], nodes, sound, effort=16)
             blocks = len(poses) * -(-node_shape[0] * node_shape[1] // THREADS)
             self._device.run(light_nodes, blocks, *node_shape, shared[1], nodes, sound)
 
         def draw(tiles: Array, used: Array) -> None:
-            lists = plan.spans, plan.lists, flat(plan.entries), addresses, used
+            lists = flat(plan.tiles, np.int32), plan.lists, flat(plan.entries), addresses, used
             sizes = *like.shape, *node_shape
             self._device.run(draw_tiles, len(tiles), tiles, *sizes, *shared, *lists, nodes, image, confidence)
 
-        self._draw_paged(plan, np.arange(len(plan.spans), dtype=np.int32), addresses[:, PIXELS], draw)
+        self._draw_paged(plan, np.arange(len(plan.tiles), dtype=np.int32), addresses[:, PIXELS], draw)
 
     def _asked(self, plane: Plane, settings: AdaptiveSettings) -> Asked:
         has_probe, tissue = plane.probe is not None, self.tissue
@@ -194,7 +197,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
             return
         if len(tiles) > 1 and self._snapshot.store.sizes()[np.unique(ids[needed])].sum() > frames.batch_bytes:
             # Too many to hold at once. Tiles whose best frames are close in time share most of theirs.
-            best = plan.frames[plan.lists[np.minimum(plan.spans[tiles, 0], len(plan.lists) - 1)]]
+            best = plan.frames[plan.lists[np.minimum(plan.tiles["start"][tiles], len(plan.lists) - 1)]]
             for half in np.array_split(tiles[np.argsort(best, kind="stable")], 2):
                 self._draw_paged(plan, half, pixels, draw)
             return

@@ -17,7 +17,7 @@ _BETTER = 0.002
 """Correlations closer than this are a tie, which the tracker wins: stripes and ramps match at many shifts."""
 
 
-class Shift(Record):
+class BandShift(Record):
     """What `measure` finds in a band, in pixels."""
 
     u: float

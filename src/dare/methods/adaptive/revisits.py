@@ -50,7 +50,7 @@ def _find_replaced(
 ) -> None:
     """Frames that stay are kept in linked lists, one for each slice of space along the first frame's normal."""
     for index in range(len(states) - 1, -1, -1):
-        if frames[index].last_key != index:
+        if not bounds[index].is_key:
             continue
         centre, normal = vector(bounds[index].centre), vector(bounds[index].normal)
         own_bucket = int(dot(centre, vector(bounds[0].normal)) // SAME_VIEW_MM)

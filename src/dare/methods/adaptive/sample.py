@@ -8,7 +8,17 @@ from dare.arrays import Array
 from dare.kernels.access import item, word_at
 from dare.kernels.compile import step
 from dare.kernels.lanes import Lanes, any_lane, larger, lowest, smaller, to_float, to_int, where
-from dare.kernels.patches import PATCH_PX, has_patches, load_patch, pick_bytes, prefetch_rows
+from dare.kernels.patches import (
+    PATCH_PX,
+    STRIP_COLUMNS,
+    STRIP_ROWS,
+    has_patches,
+    has_strips,
+    load_patch,
+    load_strip,
+    pick_bytes,
+    prefetch_rows,
+)
 from dare.kernels.ramps import clamped
 from dare.methods.adaptive.entry import ENTRY
 from dare.methods.adaptive.looks import LOOK
@@ -30,6 +40,14 @@ def cubic_weights(fraction: Lanes, has_room: Lanes) -> tuple[Lanes, Lanes, Lanes
 def weigh_bytes(word: Lanes, w0: Lanes, w1: Lanes, w2: Lanes, w3: Lanes) -> Lanes:
     outer = to_float(word & 255) * w0 + to_float((word >> 24) & 255) * w3
     return outer + to_float((word >> 8) & 255) * w1 + to_float((word >> 16) & 255) * w2
+
+
+@step
+def _from_strips(strips: tuple[Lanes, Lanes, Lanes], row: Lanes, column: Lanes) -> Lanes:
+    """Four pixels of a row, from three strips that lie one under the other."""
+    places = (((row << 4) + column) & 63) * 0x01010101 + 0x03020100
+    lower = where(row < 2 * STRIP_ROWS, pick_bytes(strips[1], places), pick_bytes(strips[2], places))
+    return where(row < STRIP_ROWS, pick_bytes(strips[0], places), lower)
 
 
 @step
@@ -55,6 +73,20 @@ def four_rows(
             places = ((((v - top - 1) << 3) + u - left - 1) & 63) * 0x01010101 + 0x03020100
             first, second = pick_bytes(patch, places), pick_bytes(patch, places + 0x08080808)
             return first, second, pick_bytes(patch, places + 0x10101010), pick_bytes(patch, places + 0x18181818)
+    if has_strips(u):
+        rows = 3 * STRIP_ROWS
+        left, top = larger(lowest(u) - 1, 0), larger(smaller(lowest(v) - 1, bottom + 1 - rows), 0)
+        outside = (u + 2 >= left + STRIP_COLUMNS) | (smaller(v + 2, bottom) >= top + rows)
+        if bottom >= rows and not any_lane(wanted & outside):
+            start, apart = pixels + top * columns + left, STRIP_ROWS * columns
+            strips = (
+                load_strip(u, start, columns),
+                load_strip(u, start + apart, columns),
+                load_strip(u, start + 2 * apart, columns),
+            )
+            row, column = v - top, u - left - 1
+            first, second = _from_strips(strips, row - 1, column), _from_strips(strips, row, column)
+            return first, second, _from_strips(strips, row + 1, column), _from_strips(strips, row + 2, column)
     at, shift = v * columns + where(cubic_u, u - 1, u), where(cubic_u, 0, 8)
     return (
         word_at(pixels, at - columns, wanted & cubic_v) << shift,

@@ -101,7 +101,7 @@ def set_viewer(viewer: Viewer, plane: Pose, own: Look, asked: Asked) -> None:
 
 @step
 def state_of(tables: ExamTables, index: int) -> int:
-    if tables.frames[index].last_key != index:
+    if not tables.bounds[index].is_key:
         return revisits.REPLACED
     return int(tables.revisits[index]) if index < len(tables.revisits) else revisits.STAYS
 
@@ -140,10 +140,11 @@ def _set_reach(
             gap_mm, travel_mm = max(gap_mm, later.gap_mm), max(travel_mm, later.travel_mm)
         put(entry.gap_previous if side else entry.gap_next, gap)
     pixel_mm = min(frame.pixel_u_mm, frame.pixel_v_mm)
+    # A probe that slides within its own plane leaves no gaps, and its frames still have a thickness.
+    entry.lone_reach_mm = SUPPORT * min(travel_mm, END_REACH_MM)
     if min(neighbours) < 0:
         return SUPPORT * gap_mm, max(END_REACH_MM, pixel_mm)
-    # A probe that slides within its own plane leaves no gaps, and its frames still have a thickness.
-    return SUPPORT * gap_mm, SUPPORT * min(max(travel_mm, pixel_mm / 4), END_REACH_MM)
+    return SUPPORT * gap_mm, SUPPORT * min(pixel_mm / 4, END_REACH_MM)
 
 
 @step
@@ -177,6 +178,16 @@ def _set_direction(entry: Entry, plane: Pose, own: Look, frame: ChainedFrame, lo
 
 
 @step
+def _least_beam_cost(entry: Entry, plane: Pose, asked: Asked) -> float:
+    """Where the angle between the beams varies, it is at least that at which the frame's beams cross the plane."""
+    if not entry.beam_varies:
+        return 0.0
+    x_mm, y_mm = entry.fans * asked.columns * length(plane[1]), entry.fans * asked.rows * length(plane[2])
+    furthest = max(entry.apex_x**2, (x_mm - entry.apex_x) ** 2) + max(entry.apex_y**2, (y_mm - entry.apex_y) ** 2)
+    return asked.k_beam * math.sqrt(entry.apex_off_squared / (furthest + entry.apex_off_squared) + SOFT_ANGLE_SQUARED)
+
+
+@step
 def _set_jitter(jitter: Jitter, steps_px: tuple[float, float], share: float, on_path: float, per_range: float) -> None:
     jitter.step_next, jitter.step_previous, jitter.share, jitter.per_range = *steps_px, on_path * share, per_range
     jitter.still_next = share * small_part(steps_px[0], per_range)
@@ -190,7 +201,7 @@ def _set_jitters(
     frame = tables.frames[index]
     look = tables.looks[frame.look]
     # Jitter can only be told from a real move where the whole asked image lies about as near as the jitter reaches.
-    on_path = max(0.0, 1.01 / (1 + (in_plane_mm / (asked.jitter_u_mm + asked.jitter_v_mm)) ** 4) - 0.01)
+    on_path = float(ramp(in_plane_mm / (asked.jitter_u_mm + asked.jitter_v_mm), 1.5, 0.5))
     u, v = (look.left + look.right) / 2, (look.top + look.bottom) / 2
     middle, to_u, to_v = _world(frame, u, v), vector(frame.to_u), vector(frame.to_v)
     ahead = minus(middle, _world(tables.frames[neighbours[0] if neighbours[0] >= 0 else index], u, v))
@@ -226,7 +237,7 @@ def _set_feathers(entry: Entry, frame: ChainedFrame, look: Look, feather_mm: flo
 
 @step
 def set_entry(entry: Entry, plane: Pose, own: Look, index: int, asked: Asked, tables: ExamTables) -> float:
-    """Fill `entry` and return its cost, or infinity if the frame plays no part."""
+    """Fill `entry` and return its least cost, or infinity if the frame plays no part."""
     frame, count, state = tables.frames[index], len(tables.frames), state_of(tables, index)
     look, origin = tables.looks[frame.look], vector(frame.origin)
     pixel_u, pixel_v, pixel_mm = frame.pixel_u_mm, frame.pixel_v_mm, min(frame.pixel_u_mm, frame.pixel_v_mm)
@@ -261,7 +272,7 @@ def set_entry(entry: Entry, plane: Pose, own: Look, index: int, asked: Asked, ta
     # With a wider radius many frames overlap, and together they must still count as one crossing.
     thinning = min(1.0, max(gap_mm, least_reach) / asked.radius_mm) if asked.radius_mm > 0 else 1.0
     least_reach = max(least_reach, asked.radius_mm, revisits.SAME_VIEW_MM if state == revisits.FILLER else 0.0)
-    entry.reach_mm, entry.least_reach_mm = max(gap_mm, least_reach), least_reach
+    entry.reach_mm, entry.least_reach_mm = max(gap_mm, least_reach, entry.lone_reach_mm), least_reach
 
     # An edge can only leave a seam as far into the image as the two probes stand apart, or their planes cross.
     feather_mm = min(FEATHER_MM, max((1 - closeness) * (in_plane_mm + pixel_mm), 1e-3 * pixel_mm))
@@ -285,4 +296,5 @@ def set_entry(entry: Entry, plane: Pose, own: Look, index: int, asked: Asked, ta
     age, passes_ago = (count - 1 - index) / max(count, 200), tables.frames[count - 1].pass_rank - frame.pass_rank
     cost += COST_OF_AGE * age + asked.k_newer * (age + passes_ago) + COST_OF_FILLER * (state == revisits.FILLER)
     entry.cost = cost - OWN_POSE_GAIN * (thinning * closeness) ** 2
-    return float(entry.cost)
+    entry.least_cost = entry.cost + _least_beam_cost(entry, plane, asked)
+    return float(entry.least_cost)

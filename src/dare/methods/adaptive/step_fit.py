@@ -40,18 +40,22 @@ def fit_steps(steps: list[Step]) -> tuple[AxisFit, AxisFit]:
 
 def _fit_axis(steps: list[Step], axis: int) -> AxisFit:
     fields = [(step.tracked_mm, step.seen_mm, step.trend_mm, step.depth) for step in steps]
-    *movements, depths = np.array(fields)[..., axis].swapaxes(0, 1)
-    tracked, seen, trend = _without_slant(np.array(movements), np.array([step.slant[axis] for step in steps]))
+    tracked, seen, trend, depths = np.array(fields)[..., axis].swapaxes(0, 1)
+    tracked, seen, trend = _without_slant(
+        np.array([tracked, seen, trend]), np.array([step.slant[axis] for step in steps])
+    )
     if np.abs(tracked).mean() <= _LEAST_STEP_MM:
         return AxisFit()
     # Skin slips under a sliding probe, so only pressing is fitted.
     surface = _fit_surface(tracked, seen, trend, depths.mean(axis=0)) if axis else 0.0
-    return AxisFit(*_fit_jitter(tracked, seen, surface * _fading(depths)), surface)
+    jitter, range_mm = _fit_jitter(tracked, seen, surface * _fading(depths))
+    return AxisFit(jitter, range_mm, surface)
 
 
 def _fading(depths: Array) -> Array:
     """How much of what the face does is taken to reach a depth."""
-    return (1 - depths) ** 2
+    fading: Array = (1 - depths) ** 2
+    return fading
 
 
 def _without_slant(steps: Array, slant: Array) -> Array:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from dare.arrays import Array, Mask
+from dare.kernels.compile import kernel
 from dare.methods.adaptive import motion
 from dare.methods.adaptive.chain import MAX_REACH_MM, ChainedFrame, FrameChain
 from dare.methods.adaptive.echoes import speckle
@@ -66,7 +67,7 @@ def measure_step(snapshot: Snapshot, chain: FrameChain, later: int) -> Step | No
 
     before = _back(frames, earlier, 1e-9)[0]
     tracked, trend = step_px(earlier, later), step_px(_back(frames, before, _TREND_MM)[0], before)
-    found = motion.Shift.zeros(BANDS)
+    found = motion.BandShift.zeros(BANDS)
     motion.measure(snapshot.frame(earlier), picture, boxes, tracked, limit_px, found)
     areas = np.maximum((boxes[:, 1] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 2]), 1)
     matched = found["correlation"] > np.maximum(_LEAST_CORRELATION, _CHANCE_CORRELATION / np.sqrt(areas))
@@ -88,12 +89,13 @@ def _to_pixels(frame: ChainedFrame) -> Array:
     return np.column_stack([frame.to_u, frame.to_v])
 
 
+@kernel
 def _back(frames: Array, index: int, wanted_mm: float) -> tuple[int, float]:
     """The key frame that lies some way back along the chain, as far as that goes, and how far it is."""
     travel_mm = 0.0
     while travel_mm < wanted_mm and frames[index].previous >= 0:
         travel_mm += max(frames[index].travel_mm, frames[index].gap_mm / 2)
-        index = int(frames[index].previous)
+        index = frames[index].previous
     return index, travel_mm
 
 

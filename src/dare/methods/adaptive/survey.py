@@ -11,7 +11,7 @@ from dare.kernels.lanes import WIDTH, Lanes, any_lane, first_lane, larger, small
 from dare.kernels.ramps import clamped, mixed, ramp
 from dare.methods.adaptive.deformation import lift_mm, met_share, place_in_frame, tissue_shift
 from dare.methods.adaptive.echo_maps import anchor_and_skin_mm, cell_at, gain_at
-from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, ENTRY, NODE, VIEWER
+from dare.methods.adaptive.entry import ADDRESSES, ECHO_MAP, ENTRY, NODE, TILE, VIEWER
 from dare.methods.adaptive.looks import LOOK, beam_place
 from dare.methods.adaptive.weights import (
     LEAST_PRESENCE,
@@ -22,6 +22,7 @@ from dare.methods.adaptive.weights import (
     cost_at,
     lowered_limit,
     presence_at,
+    reach_at,
     weighted,
 )
 
@@ -31,7 +32,7 @@ _SAME_BEAM_RAD, _OTHER_BEAM_RAD = 0.03, 0.1
 _AGREE, _DISAGREE = 0.12, 0.24
 """The standard deviation of texture over the frames at a node."""
 _HALF_CONFIDENCE_SHIFT_MM, _HALF_CONFIDENCE_UNMET_MM = 10.0, 4.0
-_HALF_CONFIDENCE_SHADE = 0.45
+_HALF_CONFIDENCE_SHADE = 0.5
 _DOUBT_OF_CONFLICT = 1.5
 
 
@@ -62,12 +63,12 @@ def survey_nodes(
     block: int,
     thread: Lanes,
     groups: int,
-    groups_down: int,
-    groups_across: int,
+    node_rows: int,
+    node_columns: int,
     viewers: Array,
     own: Array,
     looks: Array,
-    spans: Array,
+    tiles: Array,
     lists: Array,
     entries: Array,
     addresses: Array,
@@ -77,12 +78,10 @@ def survey_nodes(
     group = block * WIDTH + (first_lane(thread) >> 4)
     if group >= groups:
         return
-    viewer, cell_px = group // (groups_down * groups_across) * VIEWER.size, item(own, LOOK.cell_px)
-    column, row = (thread & 3) + group % groups_across * 4, ((thread >> 2) & 3) + group // groups_across * 4
-    x, y = (
-        to_float(column) * cell_px,
-        to_float(row - group // (groups_down * groups_across) * groups_down * 4) * cell_px,
-    )
+    tile, cell_px = group * TILE.size, item(own, LOOK.cell_px)
+    plane = item(tiles, tile + TILE.plane)
+    column, row = (thread & 3) + item(tiles, tile + TILE.left), ((thread >> 2) & 3) + item(tiles, tile + TILE.top)
+    viewer, x, y = plane * VIEWER.size, to_float(column) * cell_px, to_float(row) * cell_px
     asked, pixel_mm = asked_beam(viewers, viewer, x, y), item(viewers, viewer + VIEWER.pixel_v_mm)
     asked_depth_mm, cell_mm = beam_place(own, 0, x, y)[1] * pixel_mm, cell_px * pixel_mm
     presses, relights = item(viewers, viewer + VIEWER.presses), item(viewers, viewer + VIEWER.relights)
@@ -93,22 +92,23 @@ def survey_nodes(
     follows, extra_mm, depth_mm, gain, doubt = presence, presence, presence, presence, presence
     relight, shaded, level, reached, passed = presence, presence, presence, presence, presence
     texture, texture_squared, path_mm, path_squared = presence, presence, presence, presence
-    for place in range(item(spans, 2 * group), item(spans, 2 * group + 1)):
+    for place in range(item(tiles, tile + TILE.start), item(tiles, tile + TILE.stop)):
         index = item(lists, place)
         at = index * ENTRY.size
-        if not any_lane(first_cost + limit > item(entries, at + ENTRY.cost)):
+        if not any_lane(first_cost + limit > item(entries, at + ENTRY.least_cost)):
             break
         distance = at_pixel(entries, at + ENTRY.distance, x, y)
         if not any_lane(abs(distance) < item(entries, at + ENTRY.reach_mm)):
             continue
-        here, ahead, travelled = presence_at(entries, at, x, y, distance)
+        reach, gap, ahead = reach_at(entries, at, x, y, distance)
         cost, angle_squared = cost_at(entries, at, asked, item(viewers, viewer + VIEWER.k_beam))
-        wanted = (here > 0.0) & (cost < first_cost + limit)
+        wanted = (abs(distance) < reach) & (cost < first_cost + limit)
         if not any_lane(wanted):
             continue
 
         look, echo_map = int(item(entries, at + ENTRY.look)), item(addresses, ADDRESSES * index + ECHO_MAP)
         per_mm = item(entries, at + ENTRY.per_pixel_v_mm)
+        here, travelled = presence_at(entries, at, abs(distance), reach, gap, ahead)
         u, v = place_in_frame(entries, at, x, y, ahead, travelled)
         beam, depth, _along_u, _along_v = beam_place(looks, look, u, v)
         own_follows, own_extra_mm, own_doubt = zero, zero, zero
@@ -177,7 +177,7 @@ def survey_nodes(
     spread_mm = sqrt(larger(weighted(path_squared, limit) * per_weight - mean_mm * mean_mm, 0.0))
     conflict = ramp(spread, _AGREE, _DISAGREE) * ramp(spread_mm, 2.0, 5.0) * item(viewers, viewer + VIEWER.separates)
 
-    node = (row * (4 * groups_across) + column) * NODE.size
+    node = ((row + plane * node_rows) * node_columns + column) * NODE.size
     scatter(nodes, node + NODE.known, where(known, 1.0, 0.0), True)
     scatter(nodes, node + NODE.follows, weighted(follows, limit) * per_weight, True)
     scatter(nodes, node + NODE.extra_mm, weighted(extra_mm, limit) * per_weight, True)

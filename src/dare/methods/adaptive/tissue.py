@@ -29,7 +29,7 @@ class TissueEstimate:
     """One exam is one patient and one tracker, so it has one estimate. Batching does not change it."""
 
     def __init__(self, snapshot: Snapshot, looks: Looks, chain: FrameChain, earlier: "TissueEstimate | None") -> None:
-        keys = np.flatnonzero(chain.frames["last_key"] == np.arange(len(snapshot)))
+        keys = np.flatnonzero(chain.bounds["is_key"])
         self._steps: dict[int, Step | None] = _sampled(
             keys, _MOST_STEPS, earlier._steps if earlier else {}, lambda at: measure_step(snapshot, chain, at)
         )

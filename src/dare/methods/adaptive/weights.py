@@ -34,20 +34,26 @@ def at_pixel(entries: Array, at: int, x: Lanes, y: Lanes) -> Lanes:
 
 
 @step
-def presence_at(entries: Array, at: int, x: Lanes, y: Lanes, distance: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """A frame's presence; whether the pixel lies towards its next neighbour; and what share of the way there."""
-    side, size = where(distance < 0.0, -1.0, 1.0), abs(distance)
+def reach_at(entries: Array, at: int, x: Lanes, y: Lanes, distance: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """How far a frame reaches on a pixel's side; the gap to the neighbour there; and whether that is the next one."""
+    side = where(distance < 0.0, -1.0, 1.0)
     gap_next = side * at_pixel(entries, at + ENTRY.gap_next, x, y)
     gap_previous = side * at_pixel(entries, at + ENTRY.gap_previous, x, y)
-    gap, ahead = larger(larger(gap_next, gap_previous), 0.0), gap_next > gap_previous
-    reach = larger(smaller(gap * SUPPORT, item(entries, at + ENTRY.reach_mm)), item(entries, at + ENTRY.least_reach_mm))
+    gap = larger(larger(gap_next, gap_previous), 0.0)
+    least = larger(item(entries, at + ENTRY.lone_reach_mm) - 2.0 * gap, item(entries, at + ENTRY.least_reach_mm))
+    return larger(smaller(gap * SUPPORT, item(entries, at + ENTRY.reach_mm)), least), gap, gap_next > gap_previous
+
+
+@step
+def presence_at(entries: Array, at: int, size: Lanes, reach: Lanes, gap: Lanes, ahead: Lanes) -> tuple[Lanes, Lanes]:
+    """A frame's presence at a distance of this size, within its reach; and the share of the way to its neighbour."""
     travelled = size * gap / (larger(gap, reach) * larger(gap, reach))
     share = where(ahead, item(entries, at + ENTRY.share_to_next), item(entries, at + ENTRY.share_to_previous))
     share = item(entries, at + ENTRY.share) + travelled * share
     # An eased tent: a pair of neighbours sums to 1, and the nearer keeps more of its own speckle.
     near = smaller((1.0 - size / reach) * (SUPPORT / (2 * SUPPORT - 1)), 1.0)
     tent = near * near * (3.0 - 2.0 * near) / (1.0 + smaller(gap * smaller(gap, 4.0 * size) * SPARSE_MM**-2, 1.0))
-    return where(size < reach, larger(tent * share, LEAST_PRESENCE), 0.0), ahead, travelled
+    return tent * share, travelled
 
 
 @step
