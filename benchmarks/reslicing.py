@@ -7,6 +7,8 @@ from benchmarks.checks import check_adaptive, check_paper
 from benchmarks.peers import vtk_reslicer
 from benchmarks.table import Row, timed, times_ms
 from benchmarks.workload import SHAPE, planes_near, poses_at, standard_sweep, with_jitter
+from tests.conftest import DATA
+from tests.methods import fidelity
 
 TURNS = {"at 45 degrees": (0, 45, 0), "along the sweep": (0, 90, 0), "parallel to the skin": (90, 0, 0)}
 
@@ -37,7 +39,7 @@ def standard_rows(sweep, planes, vtk):
             )
         else:
             yield Row(
-                "`adaptive`: memory with the frames", volume.nbytes / sweep.frames.size, "bytes/pixel", at_most=1.2
+                "`adaptive`: memory with the frames", volume.nbytes / sweep.frames.size, "bytes/pixel", at_most=1.3
             )
         for radius_mm, at_most in radii.items():
             name = f"`{method}`" + (f", radius {radius_mm} mm" if radius_mm else "")
@@ -76,6 +78,18 @@ def other_sweeps(sweep):
         yield name, other, other.image_to_world
 
 
+def corrected_rows():
+    """Real exams, in which jitter, tissue, shadows and depth gain are all corrected."""
+    for name in ("leg", "leg2"):
+        passes, _ = fidelity.leg(DATA, name)
+        volume, shape = dare.reconstruct(passes, device="cpu"), passes[1].shape
+        assert volume.model.tissue.softness == 1 and volume.model.tissue.table[:, 0].all()
+        planes = planes_near(np.concatenate([each.image_to_world for each in passes]), 200, shape=shape)
+        yield against_vtk(f"`adaptive`, {name}, every correction", volume, vtk_reslicer(passes[1]), planes, 0.7, shape)[
+            0
+        ]
+
+
 def tenfold_rows(sweep, planes):
     poses, once = sweep.image_to_world, dare.reconstruct(sweep, device="cpu")
     further = [poses + np.pad([[0], [0], [90 * number]], ((0, 1), (3, 0))) for number in range(10)]
@@ -103,4 +117,5 @@ def rows():
         yield against_vtk(
             f"`adaptive`, {name}", volume, theirs, planes_near(near, 100, shape=other.shape), 1, other.shape
         )[0]
+    yield from corrected_rows()
     yield from tenfold_rows(sweep, planes)

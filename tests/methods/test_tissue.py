@@ -8,6 +8,7 @@ import dare
 from dare.evaluation.metrics import ncc
 from dare.geometry import moved
 from dare.simulation import Hand, Tissue, Tracker, gelatin_phantom, simulate
+from dare.sweep import UNUSABLE
 from tests.methods import fidelity
 from tests.scenes import pose, scanned
 
@@ -62,7 +63,20 @@ def test_the_estimate_does_not_depend_on_batching_and_leaves_the_poses_alone(leg
         volume.add(dare.Sweep(sweep.frames[[index]], sweep.image_to_world[[index]], mask=sweep.mask), continues=True)
     assert volume.model.tissue.table.any()
     np.testing.assert_array_equal(volume.model.tissue.table, dare.reconstruct(sweep).model.tissue.table)
+    rocked = moved(sweep.image_to_world[60], sweep.probe.face_px, (0, 2, 0), (0, 0, 8))
+    np.testing.assert_array_equal(volume.reslice(rocked).image, dare.reconstruct(sweep).reslice(rocked).image)
     np.testing.assert_array_equal(volume.snapshot.image_to_world, sweep.image_to_world)
+
+
+@pytest.mark.parametrize("spiked", [10, 30, 48])
+def test_one_tracker_spike_does_not_change_previews_elsewhere(leg, spiked):
+    sweep = leg[0][1]
+    poses, plane = sweep.image_to_world.copy(), moved(sweep.image_to_world[85], sweep.probe.face_px, (1, 1, 0.2))
+    poses[spiked] = moved(poses[spiked], sweep.probe.face_px, (20, 0, 0))
+    # The spike is marked as judged, so that it reaches the estimate.
+    with_spike = dare.Sweep(sweep.frames, poses, values={UNUSABLE: np.zeros(len(sweep))})
+    clean, changed = (dare.reconstruct(each).reslice(plane).image for each in (sweep, with_spike))
+    assert abs(1.0 * clean - changed).mean() < 1
 
 
 def test_real_wires_lie_no_further_off_than_uncorrected(data, tmp_path):

@@ -116,7 +116,7 @@ class Node(Record, number=np.float32):
     extra_mm: float
     """What gel adds to that."""
     depth_mm: float
-    """Under the face of the frames that show. Less than 0 is air."""
+    """Under the top of the frames that show. Less than 0 is air."""
     gain: float
     doubt: float
     relight: float

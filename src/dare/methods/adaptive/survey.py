@@ -34,6 +34,8 @@ _AGREE, _DISAGREE = 0.12, 0.24
 _HALF_CONFIDENCE_SHIFT_MM, _HALF_CONFIDENCE_UNMET_MM = 10.0, 4.0
 _HALF_CONFIDENCE_SHADE = 0.5
 _DOUBT_OF_CONFLICT = 1.5
+_NEWEST_SPREADS = 1.3
+"""The newest visit that counts lies about this many standard deviations after the mean of all."""
 
 
 @step
@@ -56,6 +58,23 @@ def _inside_px(looks: Array, look: int, beam: Lanes, depth_px: Lanes, air_px: fl
     cell_px, deep = item(looks, look + LOOK.cell_px), depth_px - item(looks, look + LOOK.first_depth)
     beside = smaller(beam, item(looks, look + LOOK.last_beam) - beam) * cell_px
     return smaller(beside, smaller(deep + air_px, item(looks, look + LOOK.last_depth) - depth_px))
+
+
+@step
+def _pressed(
+    viewers: Array, viewer: int, asked_mm: Lanes, rigid_mm: Lanes, lift: Lanes, layers: tuple[Lanes, Lanes]
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """How one frame's tissue meets the asked face, at a point that lies at these depths under the two faces.
+
+    Gives `Node.follows`, the shift in mm, the doubt that it costs, and how much of the frame's top is not to be shown.
+    """
+    anchor_mm, skin_mm = layers
+    met = met_share(lift, item(viewers, viewer + VIEWER.presses), item(viewers, viewer + VIEWER.pulls))
+    share, shift_mm = tissue_shift(rigid_mm, lift * met, skin_mm, anchor_mm, item(viewers, viewer + VIEWER.firmness))
+    unmet_mm = asked_mm - rigid_mm - lift
+    doubt = shift_mm * shift_mm * _HALF_CONFIDENCE_SHIFT_MM**-2 + unmet_mm * unmet_mm * _HALF_CONFIDENCE_UNMET_MM**-2
+    # The frame's lens and gel do not stay on skin that the asked face has left.
+    return share * met, shift_mm, doubt, skin_mm * ramp(unmet_mm + lift * (1.0 - met), 0.5, 2.5)
 
 
 @step
@@ -84,7 +103,6 @@ def survey_nodes(
     viewer, x, y = plane * VIEWER.size, to_float(column) * cell_px, to_float(row) * cell_px
     asked, pixel_mm = asked_beam(viewers, viewer, x, y), item(viewers, viewer + VIEWER.pixel_v_mm)
     asked_depth_mm, cell_mm = beam_place(own, 0, x, y)[1] * pixel_mm, cell_px * pixel_mm
-    presses, relights = item(viewers, viewer + VIEWER.presses), item(viewers, viewer + VIEWER.relights)
 
     zero = x * 0.0
     limit, dearest, first_cost, first_mm, newest_mm = zero + NO_LIMIT, zero, zero, zero, zero - NO_LIMIT
@@ -111,18 +129,15 @@ def survey_nodes(
         here, travelled = presence_at(entries, at, abs(distance), reach, gap, ahead)
         u, v = place_in_frame(entries, at, x, y, ahead, travelled)
         beam, depth, _along_u, _along_v = beam_place(looks, look, u, v)
-        own_follows, own_extra_mm, own_doubt = zero, zero, zero
-        if presses > 0:
+        own_follows, own_extra_mm, own_doubt, hidden_mm = zero, zero, zero, zero
+        if item(viewers, viewer + VIEWER.presses) > 0:
+            layers = anchor_and_skin_mm(echo_map, looks, look, beam, wanted)
             rigid_mm = depth * item(entries, at + ENTRY.pixel_v_mm)
             lift = lift_mm(entries, at, asked_depth_mm, rigid_mm)
-            anchor_mm, skin_mm = anchor_and_skin_mm(echo_map, looks, look, beam, wanted)
-            firmness = item(viewers, viewer + VIEWER.firmness)
-            met = met_share(lift, presses, item(viewers, viewer + VIEWER.pulls))
-            share, shift_mm = tissue_shift(rigid_mm, lift * met, skin_mm, anchor_mm, firmness)
-            own_follows, depth = share * met, depth + shift_mm * per_mm
-            own_extra_mm, unmet_mm = shift_mm - own_follows * lift, asked_depth_mm - rigid_mm - lift
-            own_doubt = shift_mm * shift_mm * _HALF_CONFIDENCE_SHIFT_MM**-2
-            own_doubt = own_doubt + unmet_mm * unmet_mm * _HALF_CONFIDENCE_UNMET_MM**-2
+            own_follows, shift_mm, own_doubt, hidden_mm = _pressed(
+                viewers, viewer, asked_depth_mm, rigid_mm, lift, layers
+            )
+            own_extra_mm, depth = shift_mm - own_follows * lift, depth + shift_mm * per_mm
         inside_px = _inside_px(looks, look, beam, depth, item(viewers, viewer + VIEWER.air_mm) * per_mm)
         margin_px, per_px = MARGIN_CELLS * cell_mm * per_mm, item(entries, at + ENTRY.feather_u)
         wanted = wanted & (inside_px > -margin_px)
@@ -135,7 +150,7 @@ def survey_nodes(
         turned = ramp(angle_squared, _SAME_BEAM_RAD**2, _OTHER_BEAM_RAD**2)
         own_doubt = own_doubt + turned * doubt_of_shade(transmission)
         own_gain, own_level, own_relight, own_reached = zero + 1.0, zero, zero, transmission
-        if relights > 0:
+        if item(viewers, viewer + VIEWER.relights) > 0:
             own_level = larger(gain_at(echo_map, looks, look, depth, wanted), 1.0)
             own_gain = gain_at(echo_map, looks, look, asked_depth_mm * per_mm, wanted) / own_level
             own_relight = turned
@@ -152,21 +167,17 @@ def survey_nodes(
         presence = added(presence, 1.0, here, costly)
         follows, extra_mm = added(follows, own_follows, here, costly), added(extra_mm, own_extra_mm, here, costly)
         doubt = added(doubt, own_doubt, here, costly)
-        depth_mm = added(depth_mm, depth * item(entries, at + ENTRY.pixel_v_mm), here, costly)
+        depth_mm = added(depth_mm, depth * item(entries, at + ENTRY.pixel_v_mm) - hidden_mm, here, costly)
         gain, relight = added(gain, own_gain, here, costly), added(relight, own_relight, here, costly)
-        shaded, reached = (
-            added(shaded, abs(transmission - 1.0), here, costly),
-            added(reached, own_reached, here, costly),
-        )
+        shaded = added(shaded, abs(transmission - 1.0), here, costly)
+        reached = added(reached, own_reached, here, costly)
         level = added(level, own_level, here, costly)
         passed = added(passed, transmission / larger(own_reached, 0.01), here, costly)
         texture, path_mm = added(texture, own_texture, here, costly), added(path_mm, when_mm, here, costly)
         texture_squared = added(texture_squared, own_texture * own_texture, here, costly)
         path_squared = added(path_squared, when_mm * when_mm, here, costly)
-        newest_mm, dearest = (
-            where(wanted, larger(newest_mm, when_mm), newest_mm),
-            where(wanted, larger(dearest, cost), dearest),
-        )
+        newest_mm = where(wanted, larger(newest_mm, when_mm), newest_mm)
+        dearest = where(wanted, larger(dearest, cost), dearest)
         limit = lowered_limit(limit, dearest, presence[0], wanted)
 
     known = presence[0] > 0.0
@@ -176,6 +187,7 @@ def survey_nodes(
     spread = sqrt(larger(weighted(texture_squared, limit) * per_weight - mean * mean, 0.0))
     spread_mm = sqrt(larger(weighted(path_squared, limit) * per_weight - mean_mm * mean_mm, 0.0))
     conflict = ramp(spread, _AGREE, _DISAGREE) * ramp(spread_mm, 2.0, 5.0) * item(viewers, viewer + VIEWER.separates)
+    newest_mm = smaller(mean_mm + _NEWEST_SPREADS * spread_mm, newest_mm)
 
     node = ((row + plane * node_rows) * node_columns + column) * NODE.size
     scatter(nodes, node + NODE.known, where(known, 1.0, 0.0), True)
@@ -188,8 +200,6 @@ def survey_nodes(
     scatter(nodes, node + NODE.shaded, weighted(shaded, limit) * per_weight, True)
     scatter(nodes, node + NODE.level, weighted(level, limit) * per_weight, True)
     scatter(nodes, node + NODE.conflict, conflict, True)
-    scatter(
-        nodes, node + NODE.newest_mm, where(known, first_mm + smaller(mean_mm + 1.3 * spread_mm, newest_mm), 0.0), True
-    )
+    scatter(nodes, node + NODE.newest_mm, where(known, first_mm + newest_mm, 0.0), True)
     scatter(nodes, node + NODE.reached, weighted(reached, limit) * per_weight, True)
     scatter(nodes, node + NODE.passed, where(known, weighted(passed, limit) * per_weight, 1.0), True)
