@@ -8,9 +8,9 @@ import numpy as np
 import dare
 from benchmarks import another_pass
 from benchmarks.table import Row
-from dare.simulation import Tissue, Tracker, simulate
+from dare.simulation import LIVER_CURVED, LIVER_LINEAR, Tissue, Tracker, simulate
 from tests.conftest import DATA
-from tests.methods import fidelity
+from tests.methods import fidelity, off_path
 
 
 def scored(name, scores, **target):
@@ -37,8 +37,25 @@ def held_out_rows(name, sweep, held_out, others=(), **target):
         yield scored(f"{name}: {baseline}", fidelity.median_scores(views, sweep, held_out))
 
 
+def off_path_rows():
+    exams = {name: (*fidelity.leg(DATA, name), off_path.fibula(DATA, name)) for name in ("leg", "leg2")}
+    limb_passes, limb_bone = off_path.shallow_bone()
+    found = {name: off_path.bone_shifts_mm(passes, 1, at, bone) for name, (passes, at, bone) in exams.items()}
+    found["Simulated bone, 5 mm deep"] = off_path.bone_shifts_mm(limb_passes, 2, [10, 15, 20], limb_bone)
+    for name, shifts in found.items():
+        for move, shift_mm in shifts.items():
+            yield Row(f"{name}: the bone's shift when the probe {move}", abs(shift_mm), "mm", at_most=0.5)
+    for name, transducer in (("linear", LIVER_LINEAR), ("curved", LIVER_CURVED)):
+        for follows in (True, False):
+            dark, trusted, vessels = off_path.under_ribs(transducer, follow_beam=follows)
+            label = f"Under ribs, {name}{'' if follows else ', follow_beam off'}: trusted and falsely dark"
+            note = f"{trusted:.0%} trusted; vessels at {vessels:.0%} of the tissue's grey"
+            yield Row(label, 100 * dark, "%", at_most=0.5, note=note)
+
+
 def rows():
     yield from another_pass.rows()
+    yield from off_path_rows()
     passes, held_out = fidelity.leg(DATA)
     yield from held_out_rows("Leg", passes[1], held_out, passes[::2], at_least=0.985)
     for name, sweep in {

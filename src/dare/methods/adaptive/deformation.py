@@ -67,7 +67,7 @@ def met_share(lift: Lanes, presses: float, pulls: float) -> Lanes:
 
 
 @step
-def tissue_shift(depth: Lanes, lift: Lanes, skin: Lanes, anchor: Lanes, firmness: float) -> tuple[Lanes, Lanes]:
+def tissue_shift(depth: Lanes, lift: Lanes, skin: Lanes, anchor: Lanes, fade: float) -> tuple[Lanes, Lanes]:
     """How far tissue follows the face at a depth, from 0 to 1, and how much deeper in the frame it is then found.
 
     All lengths are mm along the frame's beam. It has gel down to `skin`, and nothing moves from `anchor` on.
@@ -76,7 +76,7 @@ def tissue_shift(depth: Lanes, lift: Lanes, skin: Lanes, anchor: Lanes, firmness
     swelling = larger(1.0 + lift * where(lift > 0.0, 1 / _GEL_DOUBLES_MM, 1 / _GEL_CLOSES_MM), 0.0)
     asked_skin = RING_MM + gel * swelling
     way_down = clamped((asked - asked_skin) / larger(anchor + lift - asked_skin, 0.1), 0.0, 1.0)
-    follows = where(depth < anchor, (1.0 - way_down) / (1.0 + firmness * way_down), 0.0)
+    follows = where(depth < anchor, (1.0 - way_down) / (1.0 + fade * way_down), 0.0)
     in_gel = clamped(asked - RING_MM, 0.0, gel * swelling)
     gel_takes = in_gel - smaller(in_gel / larger(swelling, 1e-3), gel)
     return follows, follows * (lift - where(asked < asked_skin, gel_takes, gel * (swelling - 1.0)))

@@ -24,8 +24,8 @@ class Viewer(Record, number=np.float32):
     presses: float
     """From 0 to 1: how far the skin comes to the asked face."""
     pulls: float
-    """This and `firmness` are those of `overlap.Give`."""
-    firmness: float
+    """This and `fade` are those of `overlap.Give`."""
+    fade: float
     air_mm: float
     """How far above its face a frame knows that there is no tissue."""
     relights: float

@@ -176,7 +176,7 @@ class AdaptiveModel(Model[AdaptiveSettings]):
             jitter_v_mm=follows * downwards.jitter_range_mm,
             presses=follows * tissue.softness,
             pulls=tissue.give.pulls,
-            firmness=tissue.give.firmness,
+            fade=tissue.give.fade,
             air_mm=_AIR_MM if settings.follow_tissue and tissue.softness > 0 else 0.0,
             relights=settings.follow_beam and has_probe,
             separates=settings.one_pass_in_conflict,

@@ -21,10 +21,10 @@ from dare.methods.adaptive.echo_maps import anchor_and_skin_mm, cell_at, host_ma
 from dare.methods.adaptive.looks import LOOK, Looks, beam_place, pixel_at
 from dare.store.snapshot import Snapshot
 
-_WAYS = np.array([(firmness, pulls) for firmness in (-0.3, 0, 0.5, 1.5, 4, 10) for pulls in (1, 0.3)])
+_WAYS = np.array([(fade, pulls) for fade in (-0.3, 0, 0.5, 1.5, 4, 10) for pulls in (1, 0.3)])
 """The ways of giving way that are tried, as in `Give`."""
-_USUAL_FIRMNESS, _FIRMNESS_SPREAD = 0.3, 0.8
-"""What is believed without evidence. The spread is that of log(1 + firmness)."""
+_USUAL_FADE, _FADE_SPREAD = 0.3, 0.8
+"""What is believed without evidence. The spread is that of log(1 + fade)."""
 _ODDS_AGAINST_LOW_PULL = 5.0
 _SCORE_PER_ODDS = 0.1
 """A lead of this much in the summed correlations makes one way e times as likely as another."""
@@ -43,7 +43,7 @@ _NOISE = 0.03**2
 class Give:
     """How tissue gives way."""
 
-    firmness: float = _USUAL_FIRMNESS
+    fade: float = _USUAL_FADE
     """How much faster than linearly its movement fades from the skin to the bone."""
     pulls: float = 1.0
     """The share by which skin follows a face that rises: less if it was hardly pressed to begin with."""
@@ -60,12 +60,12 @@ def fit_give(found: list[Array]) -> Give:
     scores = np.array(found)
     gains, logs = scores[:, 1:] - scores[:, :1], np.log1p(_WAYS[:, 0])
     odds = gains.sum(axis=0) / _SCORE_PER_ODDS - (_WAYS[:, 1] < 1) * math.log(_ODDS_AGAINST_LOW_PULL)
-    odds -= ((logs - math.log1p(_USUAL_FIRMNESS)) / _FIRMNESS_SPREAD) ** 2 / 2
+    odds -= ((logs - math.log1p(_USUAL_FADE)) / _FADE_SPREAD) ** 2 / 2
     weights = np.exp(odds - odds.max())
     weights /= weights.sum()
     evidence = (gains.mean(axis=0) * math.sqrt(len(gains)) / np.hypot(gains.std(axis=0, ddof=1), 0.01)).max()
     return Give(
-        firmness=float(np.expm1(weights @ logs)),
+        fade=float(np.expm1(weights @ logs)),
         pulls=float(weights @ _WAYS[:, 1]),
         soft=float(np.interp(evidence, (2, 3.5), (0, 1))),
         rigid=float(np.interp(-evidence, (1.5, 3), (0, 1))),
@@ -120,7 +120,7 @@ def _correlation(
     own_map: int,
     other_map: int,
     presses: float,
-    firmness: float,
+    fade: float,
     pulls: float,
 ) -> float:
     """Of the two frames' textures, where they lie near each other with their faces apart. NaN if that is too little."""
@@ -152,9 +152,7 @@ def _correlation(
                 & _in_picture(looks, other_look, beam, depth_px)
             )
             anchor_mm, skin_mm = anchor_and_skin_mm(other_map, looks, other_look, beam, wanted)
-            shift_mm = tissue_shift(
-                depth_mm, lift_mm * met_share(lift_mm, presses, pulls), skin_mm, anchor_mm, firmness
-            )[1]
+            shift_mm = tissue_shift(depth_mm, lift_mm * met_share(lift_mm, presses, pulls), skin_mm, anchor_mm, fade)[1]
             a = where(wanted, cell_at(own_map, looks, own_look, own_beam, asked_px, wanted)[1] - 1.0, 0.0)
             b = cell_at(other_map, looks, other_look, beam, depth_px + shift_mm / other.pixel_v_mm, wanted)[1]
             b = where(wanted, b - 1.0, 0.0)

@@ -68,7 +68,7 @@ class Asked(NamedTuple):
     jitter_v_mm: float
     presses: float
     pulls: float
-    firmness: float
+    fade: float
     air_mm: float
     relights: bool
     separates: bool
@@ -94,7 +94,7 @@ def set_viewer(viewer: Viewer, plane: Pose, own: Look, asked: Asked) -> None:
     if own.curved:
         apex = minus(point_at(plane, own.origin_u, own.origin_v), plane[0])
     viewer.apex_x, viewer.apex_y, viewer.k_beam = dot(apex, x), dot(apex, y), asked.k_beam
-    viewer.presses, viewer.pulls, viewer.firmness = asked.presses, asked.pulls, asked.firmness
+    viewer.presses, viewer.pulls, viewer.fade = asked.presses, asked.pulls, asked.fade
     viewer.air_mm, viewer.relights, viewer.separates = asked.air_mm, asked.relights, asked.separates
     viewer.surveyed = is_surveyed(asked)
 

@@ -70,7 +70,7 @@ def _pressed(
     """
     anchor_mm, skin_mm = layers
     met = met_share(lift, item(viewers, viewer + VIEWER.presses), item(viewers, viewer + VIEWER.pulls))
-    share, shift_mm = tissue_shift(rigid_mm, lift * met, skin_mm, anchor_mm, item(viewers, viewer + VIEWER.firmness))
+    share, shift_mm = tissue_shift(rigid_mm, lift * met, skin_mm, anchor_mm, item(viewers, viewer + VIEWER.fade))
     unmet_mm = asked_mm - rigid_mm - lift
     doubt = shift_mm * shift_mm * _HALF_CONFIDENCE_SHIFT_MM**-2 + unmet_mm * unmet_mm * _HALF_CONFIDENCE_UNMET_MM**-2
     # The frame's lens and gel do not stay on skin that the asked face has left.

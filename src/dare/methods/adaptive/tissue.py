@@ -58,7 +58,7 @@ class TissueEstimate:
     def follows_at(self, depth_mm: float, bone_mm: float) -> float:
         """The share of a small press by which tissue moves at a depth, over bone at another."""
         way_down = min(depth_mm / bone_mm, 1.0)
-        return self.softness * (1 - way_down) / (1 + self.give.firmness * way_down)
+        return self.softness * (1 - way_down) / (1 + self.give.fade * way_down)
 
 
 def _sampled(keys: Array, most: int, known: dict[int, T], measure: Callable[[int], T]) -> dict[int, T]:
