@@ -12,6 +12,7 @@ TOPICS = (
     "simulator",
     "live",
     "touch",
+    "following",
     "link",
     "console",
     "quality",

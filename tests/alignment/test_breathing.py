@@ -43,7 +43,7 @@ def test_a_ribs_shadow_is_not_moved_into_clear_liver_as_if_it_were_sure():
     view, truth = dare.reconstruct(sweep).reslice(at), liver_scanner(32).frame(at)
     shown, true = (gaussian_filter(image.astype(float), (8, 0)) for image in (view.image, truth))
     trusted = view.confidence > 0.5
-    assert (trusted & (shown < 0.5 * true)).mean() < 0.01 and trusted.mean() > 0.55
+    assert (trusted & (shown < true - 40)).mean() < 0.01 and trusted.mean() > 0.55
 
 
 def test_a_sweep_without_breathing_is_left_exactly_as_it_was():

@@ -8,7 +8,7 @@ import numpy as np
 
 from dare.alignment.breaths import LEAST_SCORE, Breaths, Trace, UsualBreath, find_breaths, wall_mm
 from dare.alignment.slips import DEEP, SAMPLE_EVERY_S, Glimpse, sampled
-from dare.alignment.thumbnails import Shrinker, placed
+from dare.alignment.thumbnails import Shrinker, placed, spread
 from dare.arrays import Array, Floats
 from dare.geometry import pixel_size_mm
 from dare.store.snapshot import Snapshot
@@ -79,7 +79,14 @@ class Tracer:
         times_s = snapshot.timestamps_s[start:stop]
         if np.isnan(times_s).any() or len(frames := start + sampled(np.maximum.accumulate(times_s))) < _SCREEN_EVERY:
             return 0.0
-        return self.trace(snapshot, frames[: round(_SPELL_S / SAMPLE_EVERY_S)]).wander_mm()
+        frames = frames[: round(_SPELL_S / SAMPLE_EVERY_S)]
+        return self.trace(snapshot, frames).wander_mm() if self.can_trace(snapshot, frames) else 0.0
+
+    def can_trace(self, snapshot: Snapshot, frames: Array) -> bool:
+        """Whether tissue is found again from one of these frames to the next, by a few pairs of them."""
+        pairs = spread(len(frames) - 1, _SCREEN_EVERY)
+        scores = self._measured(snapshot, frames[pairs], frames[pairs + 1])[:, DEEP, 2]
+        return len(pairs) > 1 and bool(np.median(scores) >= LEAST_SCORE)
 
     def trace(self, snapshot: Snapshot, frames: Array) -> Trace:
         """Of frames of one segment."""

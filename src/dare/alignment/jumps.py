@@ -25,7 +25,7 @@ _UNDONE_WITHIN = 20
 
 def jumps_in(snapshot: Snapshot, start: int, stop: int, tracer: Tracer) -> Iterator[tuple[int, Floats]]:
     """For frames of one segment: the first frame after each jump, and how far the anatomy jumped in the world."""
-    if stop - start < 3:
+    if not tracer.can_trace(snapshot, np.arange(start, stop)):
         return
     each_mm, times_s = (
         _rigid_steps_mm(snapshot, np.arange(start, stop), tracer),

@@ -37,14 +37,15 @@ class SlidingOrgans:
         pose[:3, 3] -= self.breathing.usual.slid_mm(np.array(phase))
         # A plain cut: to a method that follows the probe's face, the slide would look like pressure.
         organs = self.model.reslice(Plane(pose, plane.shape), settings)
-        share, trust = self._share_of_organs(plane), np.float32(1)
+        share = self._share_of_organs(plane)
         if plane.probe is not None:
             # Ribs do not slide. Their shadows stay where they fall, and tissue that they hid was never seen.
             falls = shadow_in(wall, plane.probe) * wall.covered
-            share, trust = share * (1 - falls), 1 - _DOUBT_OF_HIDDEN * shadow_in(organs, plane.probe)
+            share *= 1 - falls
+            organs.confidence *= 1 - _DOUBT_OF_HIDDEN * shadow_in(organs, plane.probe)
         from_organs, from_wall = share * organs.covered, (1 - share) * wall.covered
         image = (from_organs * organs.image + from_wall * wall.image) / (from_organs + from_wall + np.float32(1e-6))
-        return View(np.rint(image).astype(np.uint8), share * trust * organs.confidence + (1 - share) * wall.confidence)
+        return View(np.rint(image).astype(np.uint8), share * organs.confidence + (1 - share) * wall.confidence)
 
     def _share_of_organs(self, plane: Plane) -> Any:
         """0 in the wall, and 1 below it. Depth is measured from the nearest place that the probe was at."""
