@@ -9,7 +9,7 @@ from dare.errors import DareError
 from dare.io.calibration_file import read_calibration
 from dare.io.footage import Footage
 from dare.io.matching import match_poses
-from dare.io.options import LENGTHS_MM, ReadOptions
+from dare.io.options import ReadOptions
 from dare.io.poses import Poses, square_matrices, without_placeholders
 from dare.io.readers import file_beside, open_poses
 from dare.plus_config import PlusConfig, read_config
@@ -44,7 +44,7 @@ def setup_of(options: ReadOptions, config: PlusConfig | None) -> Setup:
         tool=(link_of(options.tool) or [capitalised(options.tool)])[0] if options.tool else None,
         pixel_mm=options.pixel_mm,
         probe_size_mm=(width_mm, depth_mm) if width_mm and depth_mm else None,
-        unit_mm=LENGTHS_MM.get(options.length_unit or ""),
+        unit_mm=options.unit_mm,
     )
 
 
@@ -91,16 +91,15 @@ def join_poses(footage: Footage, options: ReadOptions) -> Joined:
         match = match_poses(footage, replace(poses, transforms=without_placeholders(poses.transforms)), options)
         transforms, values = transforms | match.transforms, values | match.values
         times_s, by, doubts = match.timestamps_s, f"{match.by}, from {poses.name}", doubts + poses.doubts + match.doubts
-    unit_mm = LENGTHS_MM.get(options.length_unit or "")
     if named:
-        transforms = {link: in_mm(link, track, unit_mm) for link, track in transforms.items()}
+        transforms = {link: in_mm(link, track, options.unit_mm) for link, track in transforms.items()}
     measured = Measured(
         name=" with ".join(poses.name for poses in sources) or footage.path.name,
         transforms=transforms,
         named=named,
         with_frames=with_frames,
         places_pixels=footage.places_pixels or (not options.poses and any(poses.is_matrix_list for poses in sources)),
-        unit_mm=(unit_mm or 1.0) if named else sources[0].unit_mm,
+        unit_mm=(options.unit_mm or 1.0) if named else sources[0].unit_mm,
     )
     return Joined(measured=measured, timestamps_s=times_s, values=values, by=by, doubts=doubts)
 

@@ -99,6 +99,11 @@ class ReadOptions:
         return MAX_GAP_S if self.max_gap_s is None else self.max_gap_s
 
     @property
+    def unit_mm(self) -> float | None:
+        """The length of `length_unit`, if one was given."""
+        return None if self.length_unit is None else LENGTHS_MM[self.length_unit]
+
+    @property
     def pose_files(self) -> list[Path]:
         return [source for source in self.poses if isinstance(source, Path)]
 

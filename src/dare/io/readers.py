@@ -17,7 +17,7 @@ from dare.io.formats.image_file import is_stack, open_image
 from dare.io.formats.numpy_files import read_numpy, read_numpy_poses
 from dare.io.formats.tiff_stack import TIFF_SUFFIXES, read_tiff_stack
 from dare.io.limits import readable
-from dare.io.options import LENGTHS_MM, ReadOptions
+from dare.io.options import ReadOptions
 from dare.io.poses import Poses, poses_from_array, tool_transforms
 from dare.io.tables.pose_table import read_pose_table
 
@@ -124,10 +124,9 @@ def open_poses(source: Path | Floats, options: ReadOptions) -> Poses:
         )
         transforms = {link: track.take(timed) for link, track in tracker.transforms.items()}
         nameless = transforms.get(sequence.NAMELESS)
-        unit_mm = LENGTHS_MM[options.length_unit or "mm"]
         return Poses(
             name=source.name,
-            transforms=transforms if nameless is None else tool_transforms(nameless, unit_mm),
+            transforms=transforms if nameless is None else tool_transforms(nameless, options.unit_mm or 1.0),
             timestamps_s=None if tracker.timestamps_s is None else tracker.timestamps_s[timed],
             named=nameless is None,
         )

@@ -36,7 +36,6 @@ class BeamSampler:
     """Where to look in the frames of one probe and picture area."""
 
     def __init__(self, shape: Shape, mask: Mask | None, probe: Probe) -> None:
-        self._shape, self._mask, self._probe = shape, mask, probe
         bounds = picture_bounds(shape, mask)
         self.corners_px = [(column, row) for row in bounds[:2] for column in bounds[2:]]
         columns, rows = np.rint(_lattice_px(bounds, probe)).astype(np.intp)
@@ -54,10 +53,6 @@ class BeamSampler:
         self._pairs, self._near_pairs = (
             max(1, int(each.sum())) for each in (self._has_next, self._has_next[self._near])
         )
-
-    def suits(self, shape: Shape, mask: Mask | None, probe: Probe) -> bool:
-        same_mask = mask is self._mask if mask is None or self._mask is None else np.array_equal(mask, self._mask)
-        return shape == self._shape and probe == self._probe and same_mask
 
     def glances(self, frames: Pixels) -> Iterator[Glance]:
         """Whole numbers throughout, so that no result depends on how many frames are taken at once."""

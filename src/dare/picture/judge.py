@@ -15,6 +15,7 @@ from dare import progress
 from dare.arrays import Floats
 from dare.geometry import to_world
 from dare.picture.glance import BeamSampler, Glance, differ_widely
+from dare.store.segment import Segment
 from dare.sweep import UNUSABLE, Sweep, Unusable
 
 _SAME_PICTURE = 0.08
@@ -60,6 +61,7 @@ class FrameJudge:
 
     def __init__(self) -> None:
         self._count = 0
+        self._segment: Segment | None = None
         self._sampler: BeamSampler | None = None
         self._held: _HeldPicture | None = None
         self._live_pictures = 0
@@ -74,8 +76,9 @@ class FrameJudge:
     def add(self, sweep: Sweep) -> dict[int, Unusable]:
         """The frames, of this piece or an earlier one, that now prove unusable, numbered from the first of all."""
         first, usable = self._count, sweep.usable.tolist()
-        if self._sampler is None or not self._sampler.suits(sweep.shape, sweep.mask, sweep.probe):
-            self._sampler, self._held = BeamSampler(sweep.shape, sweep.mask, sweep.probe), None
+        if not (self._segment and self._sampler and self._segment.suits(sweep)):
+            self._segment, self._held = Segment.of(sweep), None
+            self._sampler = BeamSampler(sweep.shape, sweep.mask, sweep.probe)
         self._count += len(sweep)
         for start, frames in sweep.chunks():
             for index, glance in enumerate(self._sampler.glances(frames), start):
