@@ -19,7 +19,7 @@ from dare.alignment.thumbnails import spread, thumbnails_of
 from dare.arrays import Floats, Shape
 from dare.errors import DareError
 from dare.geometry import checked_pose, checked_poses, checked_probe_pose
-from dare.kernels.device import choose_device, device_named
+from dare.kernels.device import device_named
 from dare.methods import model_of
 from dare.methods.base import Model, Settings
 from dare.output import PathLike
@@ -51,7 +51,7 @@ class Volume:
         self._model_type = model_of(self.method)
         stored = exam.settings.get("options", {}) if self.method == stored_method else {}
         self.settings: Settings = self._model_type.DEFAULTS.changed(stored).changed(options)
-        self.device = choose_device(device, self.method, self._model_type.RUNS_ON_CUDA)
+        self.device = self._model_type.device_for(device, self.method)
         self._lock = threading.Lock()
         self._gatekeeper = Gatekeeper(checks_poses=True)
         self.snapshot: Snapshot = exam.snapshot
@@ -198,7 +198,8 @@ class Volume:
         frames = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
         poses = np.tile(np.diag([0.25, 0.25, 0.25, 1.0]), (3, 1, 1))
         poses[:, 2, 3] = 0, 0.5, 1
-        trial = Volume(Exam(), self.method, self.device, **self.stored_settings()["options"])
+        options = self.stored_settings()["options"] | self._model_type.WARM_UP_OPTIONS
+        trial = Volume(Exam(), self.method, self.device, **options)
         trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
         _ = trial.reslice(poses[1]).confidence
         trial.skin.contact(np.eye(4))

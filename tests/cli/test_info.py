@@ -43,6 +43,7 @@ def test_the_figures_are_those_of_a_known_sweep(cli, tmp_path):
         "dare",
         "plus",
         "tensor",
+        "neural",
     }
     assert [finding["grade"] for finding in found["findings"]] == ["warning", "warning", "note"]
     assert all(finding["fix"] for finding in found["findings"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dare.evaluation.compare import Comparison, entries
-from dare.evaluation.entries import Entry
+from dare.evaluation.entries import Contender
 from dare.evaluation.standings import Standings, as_text
 from dare.evaluation.summary import summarise
 from dare.evaluation.trial import Trial
@@ -12,7 +12,7 @@ from tests.evaluation.conftest import slab_sweep
 
 @pytest.mark.parametrize(("peaks_mm", "last_mm"), [([0.1], 0.8), ([0.8], 1.6), ([0.25, 3.2], 6.4), ([1000], 25.6)])
 def test_voxels_grow_until_every_score_has_fallen(peaks_mm, last_mm):
-    plus, tried = Entry("plus", "plus", {"voxel_mm": 0.125}), []
+    plus, tried = Contender("plus", "plus", {"voxel_mm": 0.125}), []
 
     def scores_of(entry):
         tried.append(entry.options["voxel_mm"])

@@ -57,7 +57,8 @@ def test_it_opens_whole_and_can_be_appended_to(name, appended, tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_shows_its_frames_and_not_the_dropped_pass(method):
-    volume, fan, dropped = dare.load(EXAM, method), KEPT[2], recorded()[2][1]
+    options = {"steps": 150} if method == "neural" else {}
+    volume, fan, dropped = dare.load(EXAM, method, **options), KEPT[2], recorded()[2][1]
     view = volume.reslice(fan.image_to_world[1], fan.shape)
     assert view.image[8, 10] == pytest.approx(1 + 150 + 7 + 16 + 10, abs=3)
     assert not view.covered[0, 0]

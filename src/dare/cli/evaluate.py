@@ -82,7 +82,9 @@ def command(
     hold_out_pass: HoldOutPass = None,
     hold_out: HoldOut = None,
     hold_out_every: HoldOutEvery = None,
-    methods: Annotated[str, typer.Option(help="The methods to compare.")] = "adaptive,dare,plus,tensor",
+    methods: Annotated[
+        str, typer.Option(help="The methods to compare. There is also neural.")
+    ] = "adaptive,dare,plus,tensor",
     voxel_mm: VoxelMm = None,
     settings: MethodSettings = None,
     device: Device = "auto",

@@ -21,7 +21,9 @@ def _hold_to_budget(context: typer.Context, memory_mb: float | None) -> float | 
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-Method = Annotated[str | None, typer.Option(help="adaptive (the default), dare, plus or tensor.", show_default=False)]
+Method = Annotated[
+    str | None, typer.Option(help="adaptive (the default), dare, plus, tensor or neural.", show_default=False)
+]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 MemoryMb = Annotated[
     float | None,

@@ -10,7 +10,6 @@ from dare.console.builds import Build
 from dare.console.keepsake import Keepsake
 from dare.console.patient import Patient, patient_of
 from dare.console.sources import Site, SteeringDevice
-from dare.kernels.device import choose_device
 from dare.methods import model_of
 from dare.store.exam import Exam
 
@@ -46,7 +45,7 @@ class Hub:
         # Wrong options are refused here, on the command line, and not later on the page.
         model = model_of(self.method)
         model.DEFAULTS.changed(self.options)
-        choose_device(device, self.method, model.RUNS_ON_CUDA)
+        model.device_for(device, self.method)
 
     def __enter__(self) -> "Hub":
         self.keep_up(self.method)

@@ -10,7 +10,7 @@ import numpy as np
 from dare import progress
 from dare.arrays import Array, Floats, Mask, Pixels
 from dare.errors import DareError
-from dare.evaluation.entries import Entry, entries
+from dare.evaluation.entries import Contender, entries
 from dare.evaluation.metrics import coverage
 from dare.evaluation.trial import METRICS, Trial, medians
 from dare.evaluation.tuning import MOSTLY_BLANK, try_coarser_voxels, wider_dare
@@ -21,7 +21,7 @@ from dare.store.frames import FrameStore
 from dare.volume import Volume
 from dare.workers import in_parallel
 
-__all__ = ["LEAST_COMMON", "RADII_MM", "RANKED", "Comparison", "Run", "entries"]
+__all__ = ["LEAST_COMMON", "RADII_MM", "RANKED", "Comparison", "MethodRun", "entries"]
 
 RANKED = ("anatomy", "ncc", "ssim")
 """The scores by which methods are ranked. In the others, more is not better, or a blank does well."""
@@ -31,10 +31,10 @@ LEAST_COMMON = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class MethodRun:
     """What one method cost and scored, and where its previews are kept."""
 
-    entry: Entry
+    entry: Contender
     settings: Settings
     device: str
     build_s: float
@@ -55,14 +55,14 @@ class Comparison:
     def __init__(
         self,
         trial: Trial,
-        entries: Sequence[Entry],
+        entries: Sequence[Contender],
         *,
         device: str = "auto",
         timed_poses: int = 100,
         search: bool = True,
     ) -> None:
         self.trial, self.entries = trial, entries
-        self.runs: list[Run] = []
+        self.runs: list[MethodRun] = []
         self.not_run: dict[str, str] = {}
         """For each entry that could not be built, why."""
         self._device, self._timed_frames = device, trial.some_frames(timed_poses)
@@ -72,7 +72,7 @@ class Comparison:
         }
         """Their scores, by frame and metric."""
         for entry in entries:
-            Entry(entry.name, entry.method, {}).build(Exam(), device).warm_up()  # No timing includes compiling.
+            Contender(entry.name, entry.method, {}).build(Exam(), device).warm_up()  # No timing includes compiling.
             run = self._try(entry)
             if search and entry.method == "plus":
                 try_coarser_voxels(entry, lambda coarser: _ranked_scores(self._try(coarser)), _ranked_scores(run))
@@ -83,14 +83,14 @@ class Comparison:
         self.common_scores = self._each_frame(self._score_common, "the common pixels")
         """Over the pixels that every run covers, by frame, run and metric. NaN where those are too few."""
 
-    def preview(self, run: Run, frame: int) -> tuple[Pixels, Mask]:
+    def preview(self, run: MethodRun, frame: int) -> tuple[Pixels, Mask]:
         return self._read(run.previews, frame)
 
     def _read(self, previews: list[Array], frame: int) -> tuple[Pixels, Mask]:
         image, covered = self._store.read(previews[frame], self.trial.truth.segment(frame).shape)
         return image, covered.view(bool)
 
-    def _try(self, entry: Entry) -> Run | None:
+    def _try(self, entry: Contender) -> MethodRun | None:
         try:
             self.runs.append(self._run(entry))
         except DareError as error:
@@ -98,21 +98,21 @@ class Comparison:
             return None
         return self.runs[-1]
 
-    def _try_wider(self, dare: Entry) -> None:
+    def _try_wider(self, dare: Contender) -> None:
         if wider := wider_dare(self.trial, dare, self._device):
             self._try(wider)
         else:
             self.not_run["dare at a wider radius"] = "The frames tried stay blank: no frame near them faces their way."
 
-    def _run(self, entry: Entry) -> Run:
+    def _run(self, entry: Contender) -> MethodRun:
         trial, count = self.trial, len(self.trial.truth)
         start = time.perf_counter()
         volume = entry.build(trial.exam, self._device)
-        build_s = time.perf_counter() - start
+        build_s = time.perf_counter() - start + volume.model.earlier_work_s
         frames = progress.track(range(count), f"Reslicing with {entry.name}", count)
         previews = [self._store.keep(np.array(trial.preview(volume, frame), np.uint8), None) for frame in frames]
         radii_mm = RADII_MM if entry.name == entry.method and "radius_mm" in volume.settings.PER_RESLICE else ()
-        return Run(
+        return MethodRun(
             entry=entry,
             settings=volume.settings,
             device=volume.device,
@@ -148,5 +148,5 @@ class Comparison:
         return scores
 
 
-def _ranked_scores(run: Run | None) -> list[float]:
+def _ranked_scores(run: MethodRun | None) -> list[float]:
     return [medians(run.scores)[metric] if run else -np.inf for metric in RANKED]

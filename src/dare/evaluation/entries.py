@@ -13,12 +13,13 @@ from dare.methods.plus.tiles import frame_corners_mm
 from dare.store.exam import Exam
 from dare.volume import Volume
 
+USUAL_METHODS = ("adaptive", "dare", "plus", "tensor")
 PAPER_VOXEL_MM = 0.125
 _MOST_VOXELS = 1e9
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     """A method with its options. Its name is the method's, unless it is a variant that a search has added."""
 
     name: str
@@ -33,16 +34,16 @@ class Entry:
         stays_on_cpu = device == "cuda" and not model_of(self.method).RUNS_ON_CUDA
         return Volume(plain, self.method, "cpu" if stays_on_cpu else device, **self.options)
 
-    def variant(self, name: str, **options: Any) -> "Entry":
+    def variant(self, name: str, **options: Any) -> "Contender":
         return replace(self, name=name, options=self.options | options)
 
 
 def entries(
     trial: Trial,
-    methods: Sequence[str] = tuple(METHODS),
+    methods: Sequence[str] = USUAL_METHODS,
     voxel_mm: float | None = None,
     options: dict[str, Any] | None = None,
-) -> list[Entry]:
+) -> list[Contender]:
     """The methods as the paper sets them up, `dare` and `plus` on one grid. `options` are named METHOD.OPTION."""
     given: dict[str, dict[str, Any]] = {method: {} for method in methods}
     if not given:
@@ -59,9 +60,11 @@ def entries(
         "dare": {"voxel_mm": voxel_mm, "radius_mm": voxel_mm},
         "plus": {"voxel_mm": voxel_mm, "grid": "lattice"},
     }
-    chosen = [Entry(method, method, paper.get(method, {}) | own, own) for method, own in given.items()]
+    chosen = [Contender(method, method, paper.get(method, {}) | own, own) for method, own in given.items()]
     for entry in chosen:
-        model_of(entry.method).DEFAULTS.changed(entry.options)
+        model = model_of(entry.method)
+        model.DEFAULTS.changed(entry.options)
+        model.device_for("cpu", entry.method)  # A missing extra is refused before any other method has run.
     return chosen
 
 

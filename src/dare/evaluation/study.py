@@ -13,7 +13,7 @@ import numpy as np
 
 from dare.arrays import Mask, Pixels
 from dare.errors import DareError
-from dare.evaluation.entries import Entry
+from dare.evaluation.entries import Contender
 from dare.evaluation.metrics import coverage
 from dare.evaluation.pages import png_url, write_page
 from dare.evaluation.trial import Trial
@@ -33,7 +33,7 @@ _COARSEST_READABLE_MM = 2.0
 Previews = list[tuple[Pixels, Mask]]
 
 
-def at_their_best(trial: Trial, pair: Sequence[Entry], *, tune_plus: bool, device: str = "auto") -> list[Entry]:
+def at_their_best(trial: Trial, pair: Sequence[Contender], *, tune_plus: bool, device: str = "auto") -> list[Contender]:
     """A mostly blank `dare` gets a wider radius, and `plus` its best voxel size.
 
     Beside a `dare` that works as the paper sets it up, `plus` stays on their shared grid, as in the paper's study.
@@ -67,7 +67,7 @@ def keep_earlier_study(folder: Path, draft: Path) -> Path | None:
 def write_study(
     folder: Path,
     trial: Trial,
-    pair: Sequence[Entry],
+    pair: Sequence[Contender],
     *,
     cases: int = 17,
     radius_cases: int = 9,

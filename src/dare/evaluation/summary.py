@@ -11,7 +11,7 @@ import numpy as np
 
 import dare
 from dare.arrays import Floats
-from dare.evaluation.compare import RANKED, Comparison, Run
+from dare.evaluation.compare import RANKED, Comparison, MethodRun
 from dare.evaluation.trial import METRICS
 from dare.store.snapshot import Snapshot
 from dare.workers import thread_count
@@ -92,7 +92,7 @@ def _sweeps(snapshot: Snapshot) -> list[Figures]:
     ]
 
 
-def _method(run: Run, common_scores: Floats) -> Figures:
+def _method(run: MethodRun, common_scores: Floats) -> Figures:
     return {
         "method": run.entry.method,
         "settings": asdict(run.settings),

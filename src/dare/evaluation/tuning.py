@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dare.evaluation.entries import Entry
+from dare.evaluation.entries import Contender
 from dare.evaluation.trial import METRICS, Trial
 from dare.methods.paper.model import MAX_RADIUS_VOXELS
 
@@ -18,7 +18,10 @@ _RADIUS_FRAMES = 8
 
 
 def try_coarser_voxels(
-    plus: Entry, scores_of: Callable[[Entry], Sequence[float]], first: Sequence[float], coarsest_mm: float = LARGEST_MM
+    plus: Contender,
+    scores_of: Callable[[Contender], Sequence[float]],
+    first: Sequence[float],
+    coarsest_mm: float = LARGEST_MM,
 ) -> None:
     """Call `scores_of` for ever coarser voxels, until none of the scores rises. `first` are those of `plus` itself."""
     best = np.array(first)
@@ -29,7 +32,7 @@ def try_coarser_voxels(
         best = np.maximum(best, scores)
 
 
-def _coarser(plus: Entry, coarsest_mm: float) -> Iterator[Entry]:
+def _coarser(plus: Contender, coarsest_mm: float) -> Iterator[Contender]:
     doublings = (_FIRST_FACTORS[-1] * 2**count for count in itertools.count(1))
     for factor in itertools.chain(_FIRST_FACTORS, doublings):
         if (voxel_mm := float(f"{plus.options['voxel_mm'] * factor:.3g}")) > coarsest_mm:
@@ -37,11 +40,11 @@ def _coarser(plus: Entry, coarsest_mm: float) -> Iterator[Entry]:
         yield plus.variant(f"plus {voxel_mm:g} mm", voxel_mm=voxel_mm)
 
 
-def best_plus(trial: Trial, plus: Entry, coarsest_mm: float = LARGEST_MM) -> tuple[Entry, dict[str, float]]:
+def best_plus(trial: Trial, plus: Contender, coarsest_mm: float = LARGEST_MM) -> tuple[Contender, dict[str, float]]:
     """`plus` at the voxel size where it shows the anatomy best, and its median scores there."""
-    tried: list[tuple[Entry, dict[str, float]]] = []
+    tried: list[tuple[Contender, dict[str, float]]] = []
 
-    def anatomy_of(entry: Entry) -> list[float]:
+    def anatomy_of(entry: Contender) -> list[float]:
         tried.append((entry, trial.median_scores(entry.build(trial.exam, "cpu"))))
         return [tried[-1][1]["anatomy"]]
 
@@ -49,7 +52,7 @@ def best_plus(trial: Trial, plus: Entry, coarsest_mm: float = LARGEST_MM) -> tup
     return max(tried, key=lambda result: result[1]["anatomy"])
 
 
-def wider_dare(trial: Trial, dare: Entry, device: str) -> Entry | None:
+def wider_dare(trial: Trial, dare: Contender, device: str) -> Contender | None:
     """`dare` at the wider radius where it shows the anatomy best, or None if it is blank at all of them."""
     volume, voxel_mm = dare.build(trial.exam, device), dare.options["voxel_mm"]
     anatomy_at: dict[float, float] = {}

@@ -13,6 +13,7 @@ METHODS = {
     "dare": "dare.methods.paper.model:PaperModel",
     "plus": "dare.methods.plus.model:PlusModel",
     "tensor": "dare.methods.tensor.model:TensorModel",
+    "neural": "dare.methods.neural.model:NeuralModel",
 }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
+from dare.kernels.device import choose_device
 from dare.probe import Plane
 from dare.store.snapshot import Snapshot
 from dare.view import View
@@ -50,6 +51,15 @@ class Model(ABC, Generic[S]):
     RUNS_ON_CUDA: ClassVar[bool] = False
     HAS_VOXELS: ClassVar[bool] = False
     """Whether it keeps one grey level for each voxel of the size `voxel_mm`, which `voxels` gives."""
+    WARM_UP_OPTIONS: ClassVar[dict[str, Any]] = {}
+    """Options that keep a build short, for one that only serves to get the code ready."""
+    earlier_work_s = 0.0
+    """How long an earlier build trained for the weights that this one found cached."""
+
+    @classmethod
+    def device_for(cls, device: str, method: str) -> str:
+        """Turn "auto", "cpu" or "cuda" into the device that will be used, or say what is missing."""
+        return choose_device(device, method, cls.RUNS_ON_CUDA)
 
     @abstractmethod
     def __init__(self, snapshot: Snapshot, settings: S, device: str, earlier: Self | None) -> None:
