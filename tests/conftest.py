@@ -25,6 +25,25 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def torch():
+    """PyTorch, on one thread: its threads spin while they wait, which is slow when other tests run beside them."""
+    require(find_spec("torch"), "the extra `neural` is not installed")
+    import torch
+
+    torch.set_num_threads(1)
+    return torch
+
+
+@pytest.fixture
+def briefly(method, request):
+    """The options with which a test's `method` builds in a moment."""
+    if method != "neural":
+        return {}
+    request.getfixturevalue("torch")
+    return {"steps": 2}
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium, driven by Playwright."""

@@ -11,7 +11,6 @@ from dare.methods import METHODS
 from tests.scenes import flat, freehand, pose, straight
 
 PLANE = pose((0.3, 0.2, 4), (5, 8, 3))
-BRIEFLY = {"neural": {"steps": 2}}
 ANY_DIRECTION = {"adaptive": {}, "dare": {"max_normal_deg": 180, "max_inplane_deg": 90}}
 
 
@@ -28,28 +27,27 @@ def sweeps():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_adding_in_any_batches_equals_building_at_once(method, sweeps):
-    volume = dare.reconstruct([], method, **BRIEFLY.get(method, {}))
+def test_adding_in_any_batches_equals_building_at_once(method, briefly, sweeps):
+    volume = dare.reconstruct([], method, **briefly)
     assert not volume.reslice(PLANE, (5, 5)).covered.any()
     for sweep in sweeps:
         for batch in np.split(np.arange(len(sweep)), [1, 13, 17, 18]):
             volume.add(sweep.select(batch), continues=batch[0] > 0)
-    assert_same(volume.reslice(PLANE), dare.reconstruct(sweeps, method, **BRIEFLY.get(method, {})).reslice(PLANE))
+    assert_same(volume.reslice(PLANE), dare.reconstruct(sweeps, method, **briefly).reslice(PLANE))
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_an_exam_keeps_its_method_and_opens_with_any_other(method, sweeps, tmp_path):
+def test_an_exam_keeps_its_method_and_opens_with_any_other(method, briefly, sweeps, tmp_path):
     built = dare.reconstruct(sweeps, "dare", radius_mm=0.25)
     built.save(tmp_path / "exam.dare")
     assert_same(dare.load(tmp_path / "exam.dare").reslice(PLANE), built.reslice(PLANE))
-    briefly = BRIEFLY.get(method, {})
     fresh = dare.reconstruct(sweeps, method, **({"radius_mm": 0.25} if method == "dare" else briefly))
     assert_same(dare.load(tmp_path / "exam.dare", method=method, **briefly).reslice(PLANE), fresh.reslice(PLANE))
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_batch_equals_its_single_reslices(method, sweeps):
-    volume = dare.reconstruct(sweeps, method, **BRIEFLY.get(method, {}))
+def test_a_batch_equals_its_single_reslices(method, briefly, sweeps):
+    volume = dare.reconstruct(sweeps, method, **briefly)
     poses = sweeps[0].image_to_world[5:12] @ pose((3, 1, 1), (2, 2, 2), 1)
     many = volume.reslice_many(poses, (33, 21))
     for index, plane in enumerate(poses):

@@ -59,8 +59,8 @@ def small_exam(**options):
 
 
 @contextmanager
-def serving(exam, title="exam.dare", *, port=0, token=None, **options):
-    with Console(port, token) as console, Hub(exam, title, device="cpu", **options) as hub:
+def serving(exam, title="exam.dare", *, port=0, token=None, routes=(), **options):
+    with Console(port, token, routes) as console, Hub(exam, title, device="cpu", **options) as hub:
         console.hub = hub
         thread = threading.Thread(target=console.serve, args=[hub])
         thread.start()

@@ -56,8 +56,8 @@ def test_it_opens_whole_and_can_be_appended_to(name, appended, tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_shows_its_frames_and_not_the_dropped_pass(method):
-    options = {"steps": 150} if method == "neural" else {}
+def test_every_method_shows_its_frames_and_not_the_dropped_pass(method, briefly):
+    options = briefly and {"steps": 150}
     volume, fan, dropped = dare.load(EXAM, method, **options), KEPT[2], recorded()[2][1]
     view = volume.reslice(fan.image_to_world[1], fan.shape)
     assert view.image[8, 10] == pytest.approx(1 + 150 + 7 + 16 + 10, abs=3)

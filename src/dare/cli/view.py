@@ -16,8 +16,13 @@ from dare.cli.terminal import progress_bars
 from dare.errors import DareError
 
 if TYPE_CHECKING:
+    from dare.console.hub import Hub
+    from dare.console.server import Console
     from dare.console.sources import Site
     from dare.store.exam import Exam
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.", show_default=False)]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 
 
 @reads_sweeps
@@ -29,8 +34,8 @@ def command(
         list[Path] | None,
         typer.Argument(help="An exam, or recordings. Default: a simulated phantom at a simulated remote site."),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.", show_default=False)] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    port: Port = 0,
+    no_browser: NoBrowser = False,
     live: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Show this PlusServer's frames, and record them into the exam."),
@@ -49,11 +54,8 @@ def command(
     memory_mb: MemoryMb = None,
 ) -> None:
     """Steer a probe through an exam, in the browser."""
-    import gc
     import logging
     import os
-    import threading
-    import webbrowser
 
     from dare.console.hub import Hub
     from dare.console.keepsake import Keepsake
@@ -89,14 +91,24 @@ def command(
             pose_source=pose_source,
             keepsake=keepsake,
         )
-        with hub, suppress(KeyboardInterrupt):
-            if hub.method == "adaptive":  # It has only to compile. The others show their progress on the page.
-                hub.keep_up(hub.method).settled.wait()
-            gc.freeze()  # A full collection of the compiler's objects would drop frames.
-            typer.echo(f"The console is ready at {console.address}\nKeep that address private. Ctrl-C stops it.")
-            if not no_browser:
-                threading.Thread(target=webbrowser.open, args=[console.single_use_address()], daemon=True).start()
-            console.serve(hub)
+        with hub:
+            serve_console(console, hub, no_browser)
+
+
+def serve_console(console: "Console", hub: "Hub", no_browser: bool) -> None:
+    """Say where the console is, open it, and answer its pages until Ctrl-C."""
+    import gc
+    import threading
+    import webbrowser
+
+    with suppress(KeyboardInterrupt):
+        if hub.method == "adaptive":  # It has only to compile. The others show their progress on the page.
+            hub.keep_up(hub.method).settled.wait()
+        gc.freeze()  # A full collection of the compiler's objects would drop frames.
+        typer.echo(f"The console is ready at {console.address}\nKeep that address private. Ctrl-C stops it.")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[console.single_use_address()], daemon=True).start()
+        console.serve(hub)
 
 
 def _simulate(mbit_s: float | None) -> "tuple[Exam, str, Site | None]":
