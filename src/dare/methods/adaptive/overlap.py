@@ -26,7 +26,7 @@ _WAYS = np.array([(fade, pulls) for fade in (-0.3, 0, 0.5, 1.5, 4, 10) for pulls
 _USUAL_FADE, _FADE_SPREAD = 0.3, 0.8
 """What is believed without evidence. The spread is that of log(1 + fade)."""
 _ODDS_AGAINST_LOW_PULL = 5.0
-_SCORE_PER_ODDS = 0.1
+_SCORE_PER_ODDS = 0.3
 """A lead of this much in the summed correlations makes one way e times as likely as another."""
 _FEWEST_MATCHES = 4
 _SHALLOWEST_MM, _DEEPEST_MM = 3.0, 20.0
