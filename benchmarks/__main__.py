@@ -5,6 +5,7 @@ from importlib import import_module
 
 TOPICS = (
     "reslicing",
+    "scaling",
     "gpu",
     "baselines",
     "commands",
