@@ -40,11 +40,13 @@ def received(data, scanner):
     ("name", "config", "source", "kept", "lost_count"),
     [
         ("recipe", False, WIRES, range(2, 10), 0),
+        ("recipe", True, WIRES, range(2, 10), 0),
         ("untransformed", True, SPINE, [8, 10, 11, 12, 16], 3),
         ("tdata", True, SPINE, [11, 12, 15, 16, 17, 18], 2),
         ("late_greeting", False, SPINE, [3, 4, 8, 9], 4),
         ("late_greeting", True, SPINE, [3, 4, 8, 9], 4),
         ("tdata_long_name", False, SPINE, [17, 18, 19, 20, 0, 1, 4], 1),
+        ("tdata_long_name", True, SPINE, [17, 18, 19, 20, 0, 1, 4], 1),
     ],
 )
 def test_a_stream_gives_the_valid_frames_of_its_recording(data, received, name, config, source, kept, lost_count):
@@ -59,7 +61,7 @@ def matrices_in(text, pattern):
     return np.array([found.split() for found in re.findall(pattern, text)], float).reshape(-1, 4, 4)
 
 
-@pytest.mark.parametrize(("name", "config"), [("stock", False), ("trackedframe", "stock")])
+@pytest.mark.parametrize(("name", "config"), [("stock", False), ("stock", "stock"), ("trackedframe", "stock")])
 def test_pluss_stock_setup_gives_the_poses_that_its_own_text_states(data, received, name, config):
     """That recording is not at hand. But the server sends each frame's fields as text, as a file has them."""
     folder = data / "plus-streams"
