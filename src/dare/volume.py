@@ -195,12 +195,15 @@ class Volume:
 
     def warm_up(self) -> None:
         """Compile all that `add` and `reslice` need, so that neither pauses later. The exam is not changed."""
-        frames = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
-        poses = np.tile(np.diag([0.25, 0.25, 0.25, 1.0]), (3, 1, 1))
-        poses[:, 2, 3] = 0, 0.5, 1
+        frames = np.random.default_rng(0).integers(0, 256, (12, 64, 64), np.uint8)
+        poses = np.tile(np.diag([0.25, 0.25, 0.25, 1.0]), (len(frames), 1, 1))
+        poses[:, 2, 3] = 2 * np.arange(len(frames))
         options = self.stored_settings()["options"] | self._model_type.WARM_UP_OPTIONS
         trial = Volume(Exam(), self.method, self.device, **options)
-        trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
+        # Some kernels run only where a place has been seen twice, with the probe pressed in further.
+        for pressed_mm in (0, 2):
+            poses[:, 1, 3] = pressed_mm
+            trial.add(Sweep(frames, poses, mask=~np.eye(64, dtype=bool)))
         _ = trial.reslice(poses[1]).confidence
         trial.skin.contact(np.eye(4))
 
