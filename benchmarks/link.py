@@ -230,7 +230,7 @@ def thin_rows(title, run, seconds):
 
 
 def thin(names, network, seconds=12):
-    for name in names:
+    def rows_of(name):
         title = f"1 Mbit/s, 600 ms, 0.5% loss, {name}"
         with trial(name, THIN, network) as run:
             run.scanner.play(seconds)
@@ -238,6 +238,8 @@ def thin(names, network, seconds=12):
             yield Row(f"{title}: exam complete after", run.complete_after_s(), "s", note=f"a sweep of {seconds} s")
             yield Row(f"{title}: NCC of previews", run.preview_ncc(), "", at_least=0.98, note="the least of 20")
         yield raw_row(title, name, THIN, network)
+
+    return side_by_side(rows_of, names)
 
 
 def soak(names, network, seconds=300):
@@ -281,8 +283,9 @@ def outage(names, network):
 
 
 def side_by_side(rows_of, names):
+    """These parts are long, and take little of the processor."""
     with ThreadPoolExecutor() as pool:
-        return [row for found in pool.map(rows_of, names) for row in found]
+        return [row for found in pool.map(lambda name: list(rows_of(name)), names) for row in found]
 
 
 def resting(names, network):

@@ -16,8 +16,8 @@ _SHRINKAGE = 0.085
 """Each step of the quantizer makes a frame smaller by this share."""
 _FIRST_BYTES_PER_PX = 0.8
 """What speckle would take at quantizer 0 if the rule above held that far."""
-_HEADROOM = 0.88
-"""Frames vary in size, and one that is too large costs the next its turn."""
+_HEADROOM = 0.78
+"""Frames vary in size, and one that is too large costs the next its turn. What is left over goes to the backlog."""
 _REFINING_STEPS = 2
 """A frame that is much finer than the last must make up the whole difference, and is large."""
 
