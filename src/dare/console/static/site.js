@@ -20,8 +20,11 @@ const WATCHING = {
 export function steerSite(link, probe) {
   let steering = "here";
   let steerable = false;
-  link.on("hello", () => steering === "here" && link.send({ type: "take_steering", from_others: false }));
+  // The first status follows the frames. By then a reloaded page has its pose back, and the site is spared the first one.
+  let claiming = false;
+  link.on("hello", () => (claiming = steering === "here"));
   link.on("status", (status) => {
+    if (claiming) claiming = !link.send({ type: "take_steering", from_others: false });
     steering = status.steering;
     steerable = Boolean(status.site?.steerable);
     $("#watching").hidden = !steerable || steering === "here";
