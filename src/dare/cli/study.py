@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from dare.cli import evaluate as shared
+from dare.cli import steer
 from dare.cli.inputs import Reading, reads_sweeps
 from dare.cli.options import Device, Json, Overwrite, parse_settings
 from dare.cli.terminal import progress_bars, show
 from dare.errors import DareError
 from dare.output import new_folder
 
-command = typer.Typer(no_args_is_help=True, help="Make the paper's blinded reader study, and tally its answers.")
+command = typer.Typer(no_args_is_help=True, help="Run a blinded reader study or a steering study, and tally it.")
 
 
 @command.command()
@@ -68,14 +69,29 @@ def make(
     typer.echo(f"Give readers only {output / PAGE}\nKeep {output / KEY} for `dare study tally`.")
 
 
+command.command("steer")(steer.command)
+
+
 @command.command()
 def tally(
-    key: Annotated[Path, typer.Argument(help="The study's key.json.", show_default=False)],
-    answers: Annotated[list[Path], typer.Argument(help="Readers' files, or a folder of them.", show_default=False)],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A reader study's key.json, then readers' files or a folder of them. Or a steering study's folder.",
+            show_default=False,
+        ),
+    ],
     as_json: Json = False,
 ) -> None:
-    """Count the readers' votes, as in the paper's Table 1."""
+    """Count the readers' votes, as in the paper's Table 1, or give a steering study's medians and paired tests."""
     from dare.evaluation import tally as counting
+    from dare.evaluation.steering.log import LOG_PATTERN
+    from dare.evaluation.steering.results import steering_text, tally_steering
 
-    counts = counting.tally(key, answers)
-    show(counts, counting.as_text(counts), as_json)
+    first, *others = files
+    if first.match(LOG_PATTERN) or any(first.rglob(LOG_PATTERN)):
+        figures = tally_steering(files)
+        show(figures, steering_text(figures), as_json)
+    else:
+        counts = counting.tally(first, others)
+        show(counts, counting.as_text(counts), as_json)

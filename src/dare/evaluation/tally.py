@@ -13,7 +13,7 @@ _SHARED = ("both", "neither")
 _KEY_FIELDS, _SHEET_FIELDS = {"study", "parts"}, {"study", "reader", "role", "answers"}
 _MOST_BYTES = 1 << 24
 """Far more than any key or answer file. A folder may hold scans too."""
-_USAGE = "The command is: dare study tally key.json ANSWERS..."
+_USAGE = "The command is: dare study tally key.json ANSWERS..., or for a steering study: dare study tally FOLDER"
 
 
 def tally(key_path: Path, answer_paths: Sequence[Path]) -> dict[str, Any]:
@@ -24,6 +24,8 @@ def tally(key_path: Path, answer_paths: Sequence[Path]) -> dict[str, Any]:
     key = _parsed(key_path)
     if not key.keys() >= _KEY_FIELDS:
         raise DareError(f"{key_path} is not a study's key.json.\n{_USAGE}")
+    if not answer_paths:
+        raise DareError(f"Name the readers' files after the key.\n{_USAGE}")
     sheets, left_out = _sheets(answer_paths)
     if not sheets:
         raise DareError(f"There is no answer file (.json) in {', '.join(map(str, answer_paths))}.")
@@ -78,7 +80,7 @@ def _sheets(paths: Sequence[Path]) -> tuple[dict[Path, dict[str, Any]], dict[Pat
 def _parsed(path: Path) -> dict[str, Any]:
     """Empty unless the file is a JSON object."""
     try:
-        content = json.loads(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else None
+        content = json.loads(path.read_bytes()) if not path.is_dir() and path.stat().st_size <= _MOST_BYTES else None
     except ValueError:
         return {}
     return content if isinstance(content, dict) else {}
