@@ -1,5 +1,6 @@
 """Every grid kernel compiles for a GPU, with the arguments that its method gives it. This needs no GPU."""
 
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import dare
 from dare.kernels.device import Device, cuda_fault
+from dare.methods.gpu_trial import gpu_agrees_with_cpu
 from tests.conftest import require
 from tests.scenes import freehand
 
@@ -54,3 +56,19 @@ def test_a_gpu_is_used_only_if_a_trial_kernel_gives_the_right_result(device, mon
     assert cuda_fault.__wrapped__() is None
     monkeypatch.setattr("dare.kernels.cuda.Cuda.to_host", lambda _, array: array.get() + 1)
     assert "wrong result" in cuda_fault.__wrapped__()
+
+
+@pytest.mark.parametrize("device", ["pretend gpu"], indirect=True)
+@pytest.mark.parametrize("method", ["adaptive", "dare"])
+@pytest.mark.parametrize("fault", [None, "wrong image", "out of memory"])
+def test_auto_trusts_a_gpu_only_if_the_method_gives_the_cpus_image_there(device, method, fault, monkeypatch, caplog):
+    def to_host(_, array):
+        if fault == "out of memory":
+            raise MemoryError(fault)
+        return array.get() ^ 8 if fault and array.dtype == np.uint8 else array.get()
+
+    monkeypatch.setattr("dare.kernels.cuda.Cuda.to_host", to_host)
+    monkeypatch.setattr("dare.methods.base.gpu_agrees_with_cpu", cache(gpu_agrees_with_cpu.__wrapped__))
+    assert [dare.reconstruct([], method).device for _ in range(2)] == ["cpu" if fault else "cuda"] * 2
+    assert caplog.text.count("not the GPU") == bool(fault)
+    assert (fault or "") in caplog.text

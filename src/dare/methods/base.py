@@ -12,6 +12,7 @@ import numpy as np
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
 from dare.kernels.device import choose_device
+from dare.methods.gpu_trial import gpu_agrees_with_cpu
 from dare.probe import Plane
 from dare.store.snapshot import Snapshot
 from dare.view import View
@@ -59,7 +60,8 @@ class Model(ABC, Generic[S]):
     @classmethod
     def device_for(cls, device: str, method: str) -> str:
         """Turn "auto", "cpu" or "cuda" into the device that will be used, or say what is missing."""
-        return choose_device(device, method, cls.RUNS_ON_CUDA)
+        chosen = choose_device(device, method, cls.RUNS_ON_CUDA)
+        return "cpu" if (device, chosen) == ("auto", "cuda") and not gpu_agrees_with_cpu(cls) else chosen
 
     @abstractmethod
     def __init__(self, snapshot: Snapshot, settings: S, device: str, earlier: Self | None) -> None:

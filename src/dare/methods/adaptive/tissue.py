@@ -45,7 +45,11 @@ class TissueEstimate:
             else fit_steps([step for step in self._steps.values() if step])
         )
         """Sideways, then downwards."""
-        self.give: overlap.Give = overlap.fit_give([match for some in self._matches.values() for match in some])
+        self.give: overlap.Give = (
+            earlier.give
+            if earlier and self._matches.keys() == earlier._matches.keys()
+            else overlap.fit_give([match for some in self._matches.values() for match in some])
+        )
         by_steps = min(1.0, self.axes[1].surface / _SOFT_SHARE)
         self.softness: float = max(by_steps * (1 - self.give.rigid), self.give.soft)
         """From 0, rigid or not known to be otherwise, to 1: skin comes all the way to the asked face."""
