@@ -31,12 +31,12 @@ def command(
 
     from dare.console.hub import Hub
     from dare.console.server import Console
-    from dare.evaluation.steering.log import PERSON, SCRIPTED, SteeringLog
-    from dare.evaluation.steering.page import StudyPage
-    from dare.evaluation.steering.patient import swept_patient
-    from dare.evaluation.steering.scripted import ScriptedOperator
-    from dare.evaluation.steering.site import StudySite
-    from dare.evaluation.steering.sitting import Sitting, open_log
+    from dare.steering_study.log import PERSON, SCRIPTED, SteeringLog
+    from dare.steering_study.page import StudyPage
+    from dare.steering_study.patient import swept_patient
+    from dare.steering_study.scripted import ScriptedOperator
+    from dare.steering_study.site import StudySite
+    from dare.steering_study.sitting import Sitting, open_log
 
     logging.getLogger("dare.live").setLevel(logging.ERROR)  # The link is made anew whenever the round trip rises.
     wanted = SteeringLog(operator=SCRIPTED if scripted else PERSON, participant=participant, seed=seed, repeats=repeats)

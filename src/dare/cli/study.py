@@ -85,8 +85,8 @@ def tally(
 ) -> None:
     """Count the readers' votes, as in the paper's Table 1, or give a steering study's medians and paired tests."""
     from dare.evaluation import tally as counting
-    from dare.evaluation.steering.log import LOG_PATTERN
-    from dare.evaluation.steering.results import steering_text, tally_steering
+    from dare.steering_study.log import LOG_PATTERN
+    from dare.steering_study.results import steering_text, tally_steering
 
     first, *others = files
     if first.match(LOG_PATTERN) or any(first.rglob(LOG_PATTERN)):

@@ -35,8 +35,9 @@ class ScattererFit:
         first = (below.long() * self._strides).sum(dim=0) + self._pattern_stride * patterns[:, None]
         self._indexes = (first + self._corners).view(-1)
         around = self._cells.index_select(0, self._indexes).view_as(self._weights)
-        self._values: Tensor = (around * self._weights).sum(dim=0).requires_grad_()
-        return self._values
+        values: Tensor = (around * self._weights).sum(dim=0).requires_grad_()
+        self._values = values
+        return values
 
     def step(self) -> None:
         assert self._values.grad is not None

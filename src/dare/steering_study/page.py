@@ -12,8 +12,8 @@ from dare.console import messages
 from dare.console.crop import crop_of
 from dare.console.messages import HeldProbe, Json
 from dare.errors import DareError
-from dare.evaluation.steering.plan import START, TIME_LIMIT_S
-from dare.evaluation.steering.sitting import Sitting
+from dare.steering_study.plan import START, TIME_LIMIT_S
+from dare.steering_study.sitting import Sitting
 from dare.store.snapshot import Snapshot
 
 _STATIC = Path(__file__).with_name("static")

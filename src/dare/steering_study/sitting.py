@@ -8,10 +8,10 @@ import numpy as np
 
 from dare.arrays import Floats, Pixels
 from dare.errors import DareError
-from dare.evaluation.steering.log import LOG_PATTERN, SteeringLog, measure
-from dare.evaluation.steering.plan import START, TIME_LIMIT_S, SteeringRound, rounds_of
-from dare.evaluation.steering.site import StudySite
 from dare.simulation import Scanner
+from dare.steering_study.log import LOG_PATTERN, SteeringLog, measure
+from dare.steering_study.plan import START, TIME_LIMIT_S, SteeringRound, rounds_of
+from dare.steering_study.site import StudySite
 
 
 def open_log(folder: Path, wanted: SteeringLog) -> tuple[Path, SteeringLog]:

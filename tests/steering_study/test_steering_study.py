@@ -13,13 +13,13 @@ from playwright.sync_api import expect
 from scipy.stats import wilcoxon
 
 from dare import DareError
-from dare.evaluation.steering.log import PERSON, SCRIPTED, SteeringLog, measure
-from dare.evaluation.steering.page import StudyPage
-from dare.evaluation.steering.patient import swept_patient
-from dare.evaluation.steering.plan import CONDITIONS, START, rounds_of
-from dare.evaluation.steering.site import StudySite
-from dare.evaluation.steering.sitting import Sitting, open_log
 from dare.simulation import Transducer
+from dare.steering_study.log import PERSON, SCRIPTED, SteeringLog, measure
+from dare.steering_study.page import StudyPage
+from dare.steering_study.patient import swept_patient
+from dare.steering_study.plan import CONDITIONS, START, rounds_of
+from dare.steering_study.site import StudySite
+from dare.steering_study.sitting import Sitting, open_log
 from tests.console.helpers import Sonographer, serving
 from tests.scenes import pose
 
@@ -107,8 +107,8 @@ def test_a_round_logs_its_time_path_error_and_force(patient, tmp_path):
 
 def test_the_scripted_operator_does_a_whole_sitting_and_is_called_that(cli, patient, tmp_path, monkeypatch):
     site = InstantSite()
-    monkeypatch.setattr("dare.evaluation.steering.patient.swept_patient", lambda seed: patient)
-    monkeypatch.setattr("dare.evaluation.steering.site.StudySite", lambda *_: site)
+    monkeypatch.setattr("dare.steering_study.patient.swept_patient", lambda seed: patient)
+    monkeypatch.setattr("dare.steering_study.site.StudySite", lambda *_: site)
     command = "study", "steer", "-o", tmp_path, "--repeats", 1, "--scripted"
     assert "10 of 10 rounds" in cli(*command).out
     results = SteeringLog.read(tmp_path / "steering-01.json").rounds

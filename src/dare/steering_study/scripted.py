@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 from dare import progress
 from dare.arrays import Floats
 from dare.errors import DareError
-from dare.evaluation.steering.plan import START
-from dare.evaluation.steering.sitting import Sitting
 from dare.simulation.paths import rigid
+from dare.steering_study.plan import START
+from dare.steering_study.sitting import Sitting
 
 _SHARES_OF_THE_WAY = 0.6, 1.2, 0.95
 """It falls short, overshoots, and stops near the target."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from dare.arrays import Floats
 from dare.errors import DareError
-from dare.evaluation.steering.log import LOG_PATTERN, SCRIPTED, RoundResult, SteeringLog
-from dare.evaluation.steering.plan import CONDITIONS, ROUND_TRIPS_S, rounds_of
 from dare.evaluation.summary import Figures, paired_test
+from dare.steering_study.log import LOG_PATTERN, SCRIPTED, RoundResult, SteeringLog
+from dare.steering_study.plan import CONDITIONS, ROUND_TRIPS_S, rounds_of
 
 MEASURES = {
     "time_s": "Time, s",

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from dare.arrays import Floats
 from dare.errors import DareError
-from dare.evaluation.steering.plan import TIME_LIMIT_S, SteeringRound
 from dare.output import new_file
 from dare.simulation import Scanner
+from dare.steering_study.plan import TIME_LIMIT_S, SteeringRound
 
 PERSON: Literal["person"] = "person"
 SCRIPTED: Literal["scripted operator"] = "scripted operator"
