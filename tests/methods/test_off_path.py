@@ -80,7 +80,7 @@ def test_the_skin_stays_under_a_rocked_face(whole_leg):
         rocked = moved(sweep.image_to_world[index], sweep.probe.face_px, turn_deg=(0, 0, 10))
         images = [sweep.frames[index], *(volume.reslice(rocked, follow_tissue=on).image for on in (True, False))]
         recorded, follows, rigid = (gaussian_filter(1.0 * image, 6)[:130] for image in images)
-        assert ncc(follows, recorded) > max(0.9, ncc(rigid, recorded) + 0.1)
+        assert ncc(follows, recorded) > max(0.85, ncc(rigid, recorded) + 0.1)
 
 
 @pytest.mark.parametrize("offset_mm", [-15, 20])

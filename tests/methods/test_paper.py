@@ -5,6 +5,7 @@ import dare
 from dare.geometry import moved
 from dare.kernels.device import device_named
 from dare.methods.paper import index
+from dare.sweep import UNUSABLE
 from tests.methods import paper_oracle
 from tests.scenes import flat, freehand, pose, rigid_move, straight
 
@@ -27,7 +28,8 @@ def test_agrees_with_the_plain_paper_on_random_sweeps_planes_and_settings(device
         mask = rng.random(shape) > 0.3 if seed % 3 == 0 else None
         sweep = freehand(rng, 12, shape, rng.uniform(0.05, 0.4), 8, rng.uniform(0.04, 0.3))
         skew = np.eye(4) + np.pad(rng.normal(0, 0.08, (2, 2)), (0, 2))
-        sweeps.append(dare.Sweep(sweep.frames, move @ sweep.image_to_world @ skew, mask=mask))
+        all_usable = {UNUSABLE: np.zeros(len(sweep))}  # The path is shaky enough to be taken for spikes.
+        sweeps.append(dare.Sweep(sweep.frames, move @ sweep.image_to_world @ skew, mask=mask, values=all_usable))
     settings = {
         "voxel_mm": rng.choice([0.08, 0.125, 0.3, 0.7]),
         "radius_mm": rng.choice([0, 0.125, 0.25, 0.4]),
