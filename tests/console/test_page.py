@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from dare import DareError, Volume, progress
 from dare.console import builds
 from dare.console.keepsake import Keepsake
+from dare.methods import METHODS
 from dare.store.exam import Exam
 from tests.console.helpers import PIXEL_MM, SHAPE, exam_of, seen_at, serving, small_exam, straight_poses, sweep_through
 from tests.live.peers import eventually
@@ -169,7 +170,7 @@ def test_help_lists_only_what_works_here_and_hands_the_keys_back(user, console):
     user.open(console.address)
     user.page.click("#show-help")
     told = user.page.locator("#help").inner_text()
-    assert all(topic in told for topic in ("Amber", "Dark blue", "white line", "dark cells", "4 method"))
+    assert all(topic in told for topic in ("Amber", "Dark blue", "white line", "dark cells", f"{len(METHODS)} method"))
     assert not any(absent in told for absent in ("Clutch", "C coverage", "Live image"))
     user.page.get_by_role("button", name="Close").click()
     start = user.pose()
