@@ -33,7 +33,7 @@ from dare.link import Conditions, LinkReceiver, Relay
 from dare.live import FrameReceiver
 from dare.live.codec import Message
 from dare.live.contents import image_content
-from dare.live.link import LOOPBACK, Connection, spawn
+from dare.live.network import LOOPBACK, Connection, spawn
 from dare.store.exam import Exam
 from tests.conftest import DATA
 

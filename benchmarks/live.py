@@ -25,7 +25,7 @@ from benchmarks.workload import SHAPE, planes_near, poses_at, standard_sweep, te
 from dare.geometry import image_to_probe, probe_to_world
 from dare.live.codec import Message
 from dare.live.contents import image_content, image_of, transform_content
-from dare.live.link import Connection
+from dare.live.network import Connection
 from dare.store.exam import Exam, new_exam
 
 FACE_PX = ((SHAPE[1] - 1) / 2, 0)

@@ -17,7 +17,7 @@ import sys
 import threading
 import time
 
-from dare.live.link import Address, Running
+from dare.live.network import Address, Running
 
 NEAR, FAR = "10.77.0.1", "10.77.0.2"
 INSIDE = "DARE_BENCHMARK_NAMESPACE"

@@ -15,7 +15,7 @@ from benchmarks.table import Row, timed, times_ms
 from benchmarks.workload import SHAPE, poses_at, standard_sweep, textured_frames
 from dare.geometry import probe_to_world
 from dare.live.codec import Message
-from dare.live.link import Connection
+from dare.live.network import Connection
 from dare.probe import Plane
 from dare.simulation import CURVED, LIMB_LINEAR, LIVER_CURVED, Hand, Tissue, limb, liver, simulate
 from dare.skin.surface import Skin

@@ -23,7 +23,7 @@ from dare.console.simulated import SimulatedSite
 from dare.link import Conditions, Invitation, LinkReceiver, LinkSender, Relay, RemotePose, ShownFrame
 from dare.live.codec import Message
 from dare.live.contents import transform_content
-from dare.live.link import Listener
+from dare.live.network import Listener
 from dare.live.replay import Replay
 from dare.store.exam import Exam
 from tests.console.helpers import (

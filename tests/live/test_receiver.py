@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dare import DareError
-from dare.live.link import Address
+from dare.live.network import Address
 from dare.live.receiver import FrameReceiver
 from dare.live.tracking import Tracking
 from dare.sweep import FORCE_N

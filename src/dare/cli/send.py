@@ -42,7 +42,7 @@ def command(
     from dare.link import Invitation, LinkSender, SteeringServer
     from dare.link.carrying_on import exam_file
     from dare.link.invitation import OWNER_ONLY
-    from dare.live.link import Address
+    from dare.live.network import Address
     from dare.live.recorder import Recorder
     from dare.store.exam import Exam
 

@@ -19,7 +19,7 @@ import numpy as np
 from dare.arrays import Floats
 from dare.geometry import corners_mm
 from dare.link import LinkSender, RemotePose
-from dare.live.link import Address
+from dare.live.network import Address
 from dare.simulation import Scanner
 from dare.store.exam import Exam
 from dare.sweep import Sweep

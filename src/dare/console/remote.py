@@ -9,7 +9,7 @@ from dare.console.sources import Site, SourceStatus, SteeringDevice
 from dare.geometry import image_axes
 from dare.link import LinkReceiver
 from dare.live import poses
-from dare.live.link import Address
+from dare.live.network import Address
 from dare.live.recorder import Recorder
 from dare.store.exam import Exam
 

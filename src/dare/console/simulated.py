@@ -16,7 +16,7 @@ from dare.console.messages import Json
 from dare.console.remote import LinkedSite
 from dare.console.sources import SourceStatus
 from dare.link import Conditions, LinkReceiver, Relay
-from dare.live.link import LOOPBACK, Address
+from dare.live.network import LOOPBACK, Address
 from dare.simulation import Hand, Scanner, Transducer
 from dare.simulation.paths import rigid
 from dare.store.exam import Exam

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from dare.live.link import spawn
+from dare.live.network import spawn
 
 Work = Coroutine[Any, Any, None]
 

@@ -9,7 +9,7 @@ from dare.errors import DareError
 from dare.link.background import Work
 from dare.link.invitation import Invitation
 from dare.link.messages import FROM_SITE, SILENCE_S, Channel, FromSite, why_ended
-from dare.live.link import Address, Complaints, listening_socket, log
+from dare.live.network import Address, Complaints, listening_socket, log
 from dare.output import PathLike
 
 _MOST_HANDSHAKES = 64

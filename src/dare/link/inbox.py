@@ -9,7 +9,7 @@ import numpy as np
 
 from dare.arrays import Array
 from dare.link.messages import MAX_SITE_FRAMES, LinkFault, Loss, Run
-from dare.live.link import Running, log, spawn
+from dare.live.network import Running, log, spawn
 from dare.store.exam import Exam
 from dare.store.origins import Origin
 from dare.sweep import UNUSABLE, Sweep, is_usable

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from dare.errors import DareError
-from dare.live.link import Address
+from dare.live.network import Address
 from dare.output import PathLike, new_file
 
 VALID_FOR_H = 24.0

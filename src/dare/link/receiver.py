@@ -33,7 +33,7 @@ from dare.link.messages import (
     why_ended,
 )
 from dare.live.growth import Grower
-from dare.live.link import LOOPBACK, Address, AddressLike, Complaints, Running, log
+from dare.live.network import LOOPBACK, Address, AddressLike, Complaints, Running, log
 from dare.live.shown import ShownFrame
 from dare.output import PathLike
 from dare.store.exam import Exam

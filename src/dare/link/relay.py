@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from dare.errors import DareError
 from dare.link.background import Background, News, together
-from dare.live.link import LOOPBACK, Address, AddressLike, Running
+from dare.live.network import LOOPBACK, Address, AddressLike, Running
 
 _PACKET_BYTES = 1448
 _HEADER_BYTES = 52

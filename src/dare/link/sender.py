@@ -14,7 +14,7 @@ from dare.link.invitation import Invitation
 from dare.link.messages import SILENCE_S, TO_SITE, Channel, LinkFault, LinkStatus, ToSite, why_ended
 from dare.link.outbox import Outbox
 from dare.link.steering import OnPose
-from dare.live.link import Address, AddressLike, Complaints, Running, log
+from dare.live.network import Address, AddressLike, Complaints, Running, log
 from dare.live.shown import ShownFrame, masked
 from dare.output import PathLike
 from dare.store.exam import Exam

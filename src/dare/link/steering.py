@@ -10,7 +10,7 @@ from dare.arrays import Floats
 from dare.link.background import News
 from dare.live.codec import Message
 from dare.live.contents import STATUS_NOT_READY, STATUS_OK, transform_content
-from dare.live.link import LOOPBACK, Connection, Listener, Running, log, spawn
+from dare.live.network import LOOPBACK, Connection, Listener, Running, log, spawn
 
 POSE_NAME, STATUS_NAME = "TargetToReference", "Steering"
 STALE_S = 0.2

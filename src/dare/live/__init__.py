@@ -1,7 +1,7 @@
 """OpenIGTLink, as PlusServer and 3D Slicer speak it: recording, replay and the preview server."""
 
 from dare.live.destination import ExamFile
-from dare.live.link import Address
+from dare.live.network import Address
 from dare.live.poses import PoseSource, Steering
 from dare.live.receiver import Frame, FrameReceiver, LostFrame
 from dare.live.recorder import Recorder

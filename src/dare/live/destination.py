@@ -4,7 +4,7 @@ from io import FileIO
 from pathlib import Path
 
 from dare.errors import DareError
-from dare.live.link import Running
+from dare.live.network import Running
 from dare.output import PathLike
 from dare.store.exam import Exam
 from dare.store.file import claim

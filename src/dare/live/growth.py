@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from dare.live.link import Running, log, spawn
+from dare.live.network import Running, log, spawn
 from dare.volume import Volume
 
 

@@ -13,7 +13,7 @@ from dare.geometry import pixel_size_mm
 from dare.io.footage import Footage
 from dare.io.frames import Frames
 from dare.io.masking import check_mask_choice, choose_picture, finds_picture
-from dare.live.link import log
+from dare.live.network import log
 from dare.live.receiver import Frame
 from dare.output import PathLike
 from dare.picture.area import Picture

@@ -13,7 +13,7 @@ from dare.errors import DareError
 from dare.geometry import pixel_size_mm, pose_fault
 from dare.live.arrival import PLACED_FIELD, Arrival, embedded_link, link_statuses, status_fault
 from dare.live.history import History
-from dare.live.link import log
+from dare.live.network import log
 from dare.live.tracking import Tracking
 from dare.tracking.given import Images, Measured
 from dare.tracking.names import places_probe

@@ -13,7 +13,7 @@ from dare.errors import DareError
 from dare.geometry import as_floats, image_axes, pose_fault
 from dare.live.codec import IMAGE_KINDS, BadMessage
 from dare.live.contents import POSE_KINDS, Pose, poses_of
-from dare.live.link import AddressLike, Client, Connection, Running
+from dare.live.network import AddressLike, Client, Connection, Running
 from dare.skin.easing import Spring
 from dare.store.snapshot import Snapshot
 

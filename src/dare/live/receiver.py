@@ -12,7 +12,7 @@ import numpy as np
 from dare.live.codec import IMAGE_KINDS, BadMessage, Message
 from dare.live.contents import POSE_KINDS, image_of, poses_of
 from dare.live.frames import Frame, FrameAssembler, LostFrame
-from dare.live.link import Address, AddressLike, Client, Complaints, Connection, Running, log, spawn
+from dare.live.network import Address, AddressLike, Client, Complaints, Connection, Running, log, spawn
 from dare.live.tracked_frame import tracked_frame_of
 from dare.live.tracking import Tracking
 

@@ -10,8 +10,8 @@ from dare.errors import DareError
 from dare.live.destination import ExamFile
 from dare.live.growth import Grower
 from dare.live.lag import Lag
-from dare.live.link import Address, AddressLike, Complaints, Running, log
 from dare.live.masking import MaskChoice, Masker
+from dare.live.network import Address, AddressLike, Complaints, Running, log
 from dare.live.receiver import Counts, Frame, FrameReceiver, LostFrame
 from dare.live.shown import ShownFrame, grey_if_colourless, masked
 from dare.live.tracking import Tracking

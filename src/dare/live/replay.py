@@ -15,7 +15,7 @@ from dare.errors import DareError
 from dare.live.arrival import PLACED_FIELD
 from dare.live.codec import Message
 from dare.live.contents import POSE_KINDS, STATUS_OK, image_content, transform_content
-from dare.live.link import LOOPBACK, Connection, Listener, Running, spawn
+from dare.live.network import LOOPBACK, Connection, Listener, Running, spawn
 from dare.live.sensor import NEWTON, sensor_content
 from dare.store.exam import Exam
 from dare.sweep import FORCE_N, PASS_GAP_S, Sweep

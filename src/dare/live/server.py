@@ -14,7 +14,7 @@ import numpy as np
 
 from dare.live.answers import doubt_messages, preview_message
 from dare.live.codec import Message
-from dare.live.link import LOOPBACK, Address, AddressLike, Connection, Listener, Running, spawn
+from dare.live.network import LOOPBACK, Address, AddressLike, Connection, Listener, Running, spawn
 from dare.live.poses import PoseSource, Steering, SteeringPose
 from dare.live.touch import ContactSender, MeshMaker
 from dare.view import View

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dare.geometry import probe_to_world
 from dare.live.answers import contact_messages, mesh_message
 from dare.live.codec import Message
-from dare.live.link import Connection, Running, spawn
+from dare.live.network import Connection, Running, spawn
 from dare.live.poses import Steering, SteeringPose
 from dare.skin.easing import Easing
 from dare.skin.surface import Skin
