@@ -103,6 +103,12 @@ def test_jitter_is_found_and_does_not_move_targets(device):
     assert corrected <= plain + 0.1
 
 
+@pytest.mark.parametrize(("noise_mm", "seed"), [(0.15, 2), (0.15, 3), (0.3, 2)])
+def test_heavy_jitter_is_not_taken_for_soft_tissue(noise_mm, seed):
+    simulation = fidelity.rigid_simulation(Tracker(noise_mm=noise_mm), seed)
+    assert dare.reconstruct(simulation.sweep).model.tissue.softness == 0
+
+
 def test_pressing_the_virtual_probe_compresses_soft_tissue_as_the_real_one_does(device):
     soft = simulate(
         frames=250, truth_frames=1, phantom=gelatin_phantom(1540), tracker=fidelity.EXACT,

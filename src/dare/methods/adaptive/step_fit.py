@@ -18,6 +18,7 @@ _OUTLIER_MM = 0.5
 """A measurement further than this from a model is a different structure, not a shift."""
 _SIGNIFICANT = 3.5
 """In standard errors."""
+_TREND_SIGNIFICANT = 2.0, 2.6
 _RANGE_PER_MISS = 5.5
 """Nine in ten missing steps are then under 0.4 of the range, where all of a step counts as jitter."""
 _SHARES = np.linspace(0.2, 1, 17)
@@ -85,6 +86,8 @@ def _fit_surface(tracked: Array, seen: Array, trend: Array, depths: Array) -> fl
         return 0.0
     profile = _fading(depths) / errors
     trust = np.interp(evidence, (_SIGNIFICANT - 1, _SIGNIFICANT + 3), (0, 1))
+    # Where jitter drowns the slow movement, the trend says nothing of the step, and every share tends to 1 by chance.
+    trust *= np.interp(scale[0] / np.linalg.norm(weights[:, 0] * tracked[:, 0]), _TREND_SIGNIFICANT, (0, 1))
     return float(trust * np.clip(profile @ (shares / errors) / (profile @ profile), 0, 1))
 
 

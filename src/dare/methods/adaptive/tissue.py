@@ -19,7 +19,7 @@ from dare.store.snapshot import Snapshot
 
 _MOST_STEPS, _MOST_OVERLAPS = 256, 48
 """Spread evenly over the exam, so that opening a long one reads few of its frames."""
-_SOFT_SHARE = 0.3
+_SOFT_SHARE = 0.5
 """Skin that is seen to follow this much of small steps is soft, and follows the face wholly."""
 
 T = TypeVar("T")
