@@ -35,6 +35,8 @@ from dare.store.writer import Writer
 from dare.sweep import LOSSY, Sweep, checked_values
 
 _MIN_ALLOWANCE_BYTES = 16_000_000
+_FRAMES_SHARE = 0.8
+"""Of what a budget leaves. The rest is for what is derived from the frames: echo maps, the skin, thumbnails."""
 MAX_VALUE_NAMES = 256
 _SETTLE_EVERY_S, _SETTLE_S_PER_FRAME = 1.0, 1e-4
 """Placing late frames makes every method rebuild, so the larger the exam, the longer they wait."""
@@ -424,4 +426,4 @@ def _allowance_bytes(memory_mb: float | None) -> int:
     if memory_mb is None:
         return max(available_bytes() // 2, _MIN_ALLOWANCE_BYTES)
     reserve = max(RESERVE_BYTES, resident_bytes() + RESERVE_BYTES // 3)
-    return max(checked_budget(memory_mb) - reserve, _MIN_ALLOWANCE_BYTES)
+    return max(int(_FRAMES_SHARE * (checked_budget(memory_mb) - reserve)), _MIN_ALLOWANCE_BYTES)
