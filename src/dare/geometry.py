@@ -55,23 +55,19 @@ def checked_vector(values: ArrayLike, name: str) -> Floats:
     return vector
 
 
-def checked_pose(image_to_world: ArrayLike) -> Floats:
+def checked_pose(pose: ArrayLike, name: str = "A plane's image_to_world") -> Floats:
     """A float64 copy of one pose that can place an image."""
-    pose = as_floats(image_to_world, "image_to_world")
-    if pose.shape != (4, 4):
-        raise DareError(f"A plane's image_to_world must have the shape (4, 4), not {pose.shape}.")
-    if fault := pose_fault(pose):
-        raise DareError(f"The plane's image_to_world {fault}.")
-    return pose
+    matrix = as_floats(pose, name)
+    if matrix.shape != (4, 4):
+        raise DareError(f"{name} must have the shape (4, 4), not {matrix.shape}.")
+    if fault := pose_fault(matrix):
+        raise DareError(f"{name} {fault}.")
+    return matrix
 
 
 def checked_probe_pose(probe_to_world: ArrayLike) -> Floats:
     """A float64 copy of one rigid pose."""
-    pose = as_floats(probe_to_world, "probe_to_world")
-    if pose.shape != (4, 4):
-        raise DareError(f"probe_to_world must have the shape (4, 4), not {pose.shape}.")
-    if fault := pose_fault(pose):
-        raise DareError(f"probe_to_world {fault}.")
+    pose = checked_pose(probe_to_world, "probe_to_world")
     (ax, bx, _, _), (ay, by, _, _), (az, bz, _, _), _ = pose.tolist()
     across, down, skew = math.hypot(ax, ay, az), math.hypot(bx, by, bz), ax * bx + ay * by + az * bz
     if max(abs(across - 1), abs(down - 1), abs(skew)) > _RIGID_WITHIN:

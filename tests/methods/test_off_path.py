@@ -170,6 +170,13 @@ def test_depth_gain_shadow_and_enhancement_follow_the_asked_beam(device):
     assert (errors(follow_beam=False) > (1, 0.5, 0.2, 0.2, 0.015)).all(), errors(follow_beam=False)
 
 
+def test_depths_at_which_no_beam_finds_tissue_stay_dark(data):
+    config = data / "plus" / "PlusDeviceSet_SpinePhantomFreehandReconstructionOnly.xml"
+    sweep = dare.read_sweep(data / "plus" / "SpinePhantomFreehand.igs.mha", config=config)
+    rocked = moved(sweep.image_to_world[10], sweep.probe.face_px, turn_deg=(0, 0, 15))
+    assert gaussian_filter(dare.reconstruct(sweep).reslice(rocked).image[400:], 10).max() < 25
+
+
 def test_where_passes_disagree_one_shows_and_is_doubted(device):
     def with_vessel(x_mm):
         return lambda p: 130 * speckle()(p) * np.where(np.hypot(p[..., 0] - x_mm, p[..., 1] - 10) < 2, 0.1, 1)

@@ -162,8 +162,11 @@ def _transmission(brightest: float, darkest: float) -> float:
 
 
 @step
-def _trace_beam(shares: Array, gain: Array, echoes: float, cells: Array) -> float:
-    """Fill one beam's cells from its grey levels over the depth gain. Returns where it meets bone, in cells."""
+def _trace_beam(shares: Array, gain: Array, lifts: Array, cells: Array) -> float:
+    """Fill one beam's cells from its grey levels over the depth gain. Returns where it meets bone, in cells.
+
+    `lifts` says for each depth, from 0 to 1, how far its transmission is believed.
+    """
     last = len(shares) - 1
     while last > 0 and shares[last] == 0:
         last -= 1
@@ -187,7 +190,7 @@ def _trace_beam(shares: Array, gain: Array, echoes: float, cells: Array) -> floa
             typical = min(0.7 * typical + 0.3 * share, share / 0.75)  # Without speckle's dips, but with a cyst's.
             brightest, darkest = max(brightest, share), min(darkest, typical)
         transmission = _transmission(brightest, darkest)
-        cells[depth, 0] = int(mixed(1.0, transmission, echoes) / SHARE_UNIT + 0.5)
+        cells[depth, 0] = int(mixed(1.0, transmission, lifts[depth]) / SHARE_UNIT + 0.5)
         cells[depth, 1] = int(min(share / transmission if share > 0 else 1.0, 1.5) / SHARE_UNIT + 0.5)
     return min(shadow_at + unshadowed * 2 * len(shares) if unshadowed < 1 else np.inf, reflector_at)
 
@@ -229,6 +232,7 @@ def make_maps(
     shape = depths, -(-beams // WIDTH) * WIDTH
     greys, counts, spare = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape, np.float32)
     levels, gain, anchors_mm, skins_mm = np.empty(depths), np.empty(depths), np.empty(beams), np.empty(beams)
+    lifts = np.empty(depths)
     for job in jobs(tickets, len(addresses)):
         pixels, pixel_mm, out = addresses[job], pixels_mm[job], maps[job]
         cell_mm, first_mm = look.cell_px * pixel_mm, look.first_depth * pixel_mm
@@ -245,12 +249,14 @@ def make_maps(
         _depth_gain(greys, cell_mm, levels, gain)
         for depth in range(depths):
             out[2 * beams * (depths + 1) + depth] = int(min(mixed(gain[0], gain[depth], echoes) + 0.5, 255))
+            # Where no beam finds tissue, nothing says that there is any, and a shadow must not be filled with it.
+            lifts[depth] = echoes * ramp(levels[depth] / gain[depth], 0.5, 0.8)
             for beam in range(shape[1]):
                 greys[depth, beam] *= np.float32(1 / gain[depth])
         for beam in range(beams):
             cells = out[2 * beam : 2 * beam + 2 * beams * depths].reshape(depths, 2 * beams)
             # The last echo is smeared by a cell, and lies half in the bone.
-            anchor = _trace_beam(greys[:, beam], gain, echoes, cells) - 1.5
+            anchor = _trace_beam(greys[:, beam], gain, lifts, cells) - 1.5
             anchors_mm[beam] = min(max(first_mm + anchor * cell_mm, RING_MM), DEEPEST_ANCHOR_MM)
         _hold_beside_bone(anchors_mm, cell_mm)
 

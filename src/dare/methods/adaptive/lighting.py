@@ -4,7 +4,7 @@ from dare.arrays import Array
 from dare.kernels.access import gather, item, scatter
 from dare.kernels.compile import step
 from dare.kernels.grid import THREADS
-from dare.kernels.lanes import Lanes, any_lane, smaller, to_float, to_int, where
+from dare.kernels.lanes import Lanes, any_lane, larger, smaller, to_float, to_int, where
 from dare.kernels.ramps import clamped, mixed, ramp
 from dare.methods.adaptive.echoes import LEAST_TRANSMISSION
 from dare.methods.adaptive.entry import NODE
@@ -50,7 +50,9 @@ def trace_beams(block: int, thread: Lanes, rows: int, columns: int, own: Array, 
         passed = _interpolated(nodes, first + NODE.passed, NODE.size, columns, rows, x, y, inside)
         # What fades inside a frame's shadow says nothing to a beam that has much more sound left.
         passed = mixed(1.0, where(inside, passed, 1.0), where(known, ramp(reached / left, 0.55, 0.85), 1.0))
-        left, was_known = clamped(left * passed, LEAST_TRANSMISSION, _MOST_TRANSMISSION), known
+        # Where a frame's shadow ends, sound comes back, but only an enhancement takes it past 1.
+        most = larger(larger(left, 1.0), reached * passed)
+        left, was_known = clamped(smaller(left * passed, most), LEAST_TRANSMISSION, _MOST_TRANSMISSION), known
         scatter(sound, thread + (block * depths + depth) * beams, left, thread < beams)
 
 
