@@ -12,7 +12,6 @@ class Viewer(Record, number=np.float32):
     x_per_column: float
     x_per_row: float
     y_per_row: float
-    pixel_u_mm: float
     pixel_v_mm: float
     fans: float
     """1 if its beams run from an apex. Otherwise 0, and the apex is minus the beams' direction."""

@@ -89,7 +89,7 @@ def _plane_axes(plane: Pose) -> tuple[Vector, Vector, Vector]:
 def set_viewer(viewer: Viewer, plane: Pose, own: Look, asked: Asked) -> None:
     x, y, _ = _plane_axes(plane)
     viewer.x_per_column, viewer.x_per_row, viewer.y_per_row = dot(plane[1], x), dot(plane[2], x), dot(plane[2], y)
-    viewer.pixel_u_mm, viewer.pixel_v_mm, viewer.fans = length(plane[1]), length(plane[2]), own.curved
+    viewer.pixel_v_mm, viewer.fans = length(plane[2]), own.curved
     apex = scaled(normalised(plane[2]), -own.beam_sign)
     if own.curved:
         apex = minus(point_at(plane, own.origin_u, own.origin_v), plane[0])

@@ -59,11 +59,6 @@ class TissueEstimate:
         """For each axis: the jitter's share, its range in mm, and the surface's share."""
         return np.array([(axis.jitter, axis.jitter_range_mm, axis.surface) for axis in self.axes])
 
-    def follows_at(self, depth_mm: float, bone_mm: float) -> float:
-        """The share of a small press by which tissue moves at a depth, over bone at another."""
-        way_down = min(depth_mm / bone_mm, 1.0)
-        return self.softness * (1 - way_down) / (1 + self.give.fade * way_down)
-
 
 def _sampled(keys: Array, most: int, known: dict[int, T], measure: Callable[[int], T]) -> dict[int, T]:
     """Strides are powers of two, so a growing exam keeps reusing what it has measured."""
